@@ -27,6 +27,9 @@ class Expectations(_Stored):
     files: tuple[str, ...] = ()
     device_code: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()  # binaries that the image never loads
+    kernels: tuple[str, ...] = ()  # globs of demangled names
+    jit: bool = False  # it may cover its arch only through JIT
+    native: bool = False  # it may hold code for the builder's own CPU
 
 
 class Usage(_Stored):
