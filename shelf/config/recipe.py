@@ -205,6 +205,8 @@ class Repair(Table):
     """Globs of more libraries that belong to the image, and are never bundled."""
     split_debug: bool = False
     """Move debug information out of the wheel's binaries, into files that the store keeps beside the wheel."""
+    drop: Texts = []
+    """Globs of files to leave out of the wheel. One that starts with `!` keeps what it matches."""
 
 
 class Stamp(Table):
@@ -219,6 +221,12 @@ class Expect(Table):
     """Globs of files that must hold kernels for the arch."""
     unused: Texts = []
     """Globs of binaries that the image never loads, such as those for other archs or for another vendor."""
+    kernels: Texts = []
+    """Globs of demangled names. Each must match a kernel that has a body in the arch's code."""
+    jit: bool = False
+    """The wheel may cover its arch only through JIT, from PTX or SPIR-V."""
+    native: bool = False
+    """Code for the builder's own CPU, as from -march=native, is meant."""
 
 
 class Test(Table):
