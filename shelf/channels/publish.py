@@ -8,7 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import BuildTag, canonicalize_name, parse_wheel_filename
+from packaging.version import Version
 
 from shelf.channels.names import split_channel, stored_channel
 from shelf.channels.store import absence
@@ -69,9 +70,9 @@ def asset_entry(path: Path) -> Entry:
     return Entry(path.name, digest, path.stat().st_size, now(), kind="asset", by=current_user())
 
 
-def publish_file(store: Store, channel: str, path: Path, by: str | None = None) -> Published:
+def publish_file(store: Store, channel: str, path: Path, by: str | None = None, *, jit: bool = False) -> Published:
     """`by` is the name of the token that sent it."""
-    return publish_files(store, channel, [path], by=by)[0]
+    return publish_files(store, channel, [path], by=by, jit=jit)[0]
 
 
 def publish_files(
@@ -82,25 +83,44 @@ def publish_files(
     exclude: Sequence[str] = (),
     unused: Sequence[str] = (),
     by: str | None = None,
+    *,
+    jit: bool = False,
 ) -> list[Published]:
-    """Checks every file against the channel's arch, and publishes none unless all pass."""
+    """Checks every file against the channel's arch, and publishes none unless all pass.
+
+    Of several versions of a project, the highest goes last and so ends up current, in whatever order they are given.
+    """
     target = Channel(store, stored_channel(store, channel), notify)
     state = target.read()  # a store that cannot be reached is reported before gigabytes are read
     arch, is_new = split_channel(channel)[1], not state.generation
     uploads = []
     for path in dict.fromkeys(paths):
-        report = checked(path, arch, exclude, unused, notify)
+        report = checked(path, arch, exclude, unused, notify, jit=jit)
         uploads.append(upload_of(report, unused=unused, by=by))
     if len(uploads) > 1:
         for upload in uploads:
             state = changes.add_wheel(state, upload.entry)
     if is_new and (notice := absence(store, target.name)):
         notify(f"{notice}. Starting a new channel")
-    return [Published(*target.publish(upload)) for upload in uploads]
+    results = {}
+    for upload in sorted(uploads, key=_rank):
+        results[upload.path] = Published(*target.publish(upload))
+    return [results[upload.path] for upload in uploads]
+
+
+def _rank(upload: Upload) -> tuple[Version, BuildTag]:
+    _, version, build_tag, _ = parse_wheel_filename(upload.entry.filename)
+    return version, build_tag
 
 
 def checked(
-    path: Path, arch: str, exclude: Sequence[str] = (), unused: Sequence[str] = (), notify: Notify = silent
+    path: Path,
+    arch: str,
+    exclude: Sequence[str] = (),
+    unused: Sequence[str] = (),
+    notify: Notify = silent,
+    *,
+    jit: bool = False,
 ) -> WheelReport:
     if not path.is_file():
         raise UsageError(f"{path} is not a file", "Name the wheels to publish, as in dist/*.whl")
@@ -109,7 +129,7 @@ def checked(
             f"{path.name} is not a wheel", "Other files join a release: `shelf release create TAG --asset FILE`"
         )
     report = scan_wheel(path)
-    for warning in require_sound(report, arch, None, exclude, unused):
+    for warning in require_sound(report, arch, None, exclude, unused, jit=jit):
         notify(f"warning: {report.filename}: {warning}")
     return report
 

@@ -14,6 +14,7 @@ from shelf_index.errors import Refused, UsageError
 
 Wheel = Annotated[Path, typer.Argument(metavar="WHEEL", help="A .whl file.")]
 Wheels = Annotated[list[Path], typer.Argument(metavar="WHEEL...", help="One or more .whl files.")]
+Jit = Annotated[bool, typer.Option("--jit", help="Accept a wheel that covers the arch only through PTX or SPIR-V.")]
 
 
 def each_wheel(wheels: list[Path], as_json: bool, handle: Callable[[Path], None]) -> None:

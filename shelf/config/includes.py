@@ -13,6 +13,8 @@ from shelf.config.fields import ONE_OR_MANY, Archs, Table, Text, Texts
 from shelf.support.secrets import redact
 
 _URL = re.compile(r"(https?|file)://", re.IGNORECASE)
+_FILE_OPTION = re.compile(r"(?:-[cr]|--constraint|--requirement)[\s=]*(\S.*)")
+_FILE_NAME = re.compile(r"[^<>=@;:]*(?:/[^<>=@;:]*|\.(?:txt|in|lock|pip))", re.IGNORECASE)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
@@ -62,11 +64,13 @@ def _wheel(text: str) -> str:
 
 class Include(Table):
     wheel: Annotated[Text, AfterValidator(_wheel)]
-    """A requirement, a path relative to shelf.toml, or a URL that ends in #sha256=DIGEST."""
+    """A requirement, a path or a glob relative to shelf.toml, or a URL that ends in #sha256=DIGEST."""
     unused: Texts = []
     """Globs of its binaries that the image never loads."""
     exclude: Texts = []
     """Globs of libraries that it links, and that the image provides."""
+    jit: bool = False
+    """It may cover the arch only through JIT, from PTX or SPIR-V."""
     archs: Archs = []
     """The archs whose releases hold it; empty for all."""
 
@@ -77,11 +81,23 @@ def _as_table(value: object) -> object:
     return value
 
 
-def _constraint(text: str) -> str:
+def constraints_file(text: str) -> str | None:
+    """The file that an entry names, as `constraints.txt` and `-c pins` do."""
+    text = text.strip()
+    if option := _FILE_OPTION.fullmatch(text):
+        return option[1]
+    return text if _FILE_NAME.fullmatch(text) else None
+
+
+def _constraint_or_file(text: str) -> str:
+    return text if constraints_file(text) else as_constraint(text)
+
+
+def as_constraint(text: str) -> str:
     try:
         requirement = Requirement(text)
     except InvalidRequirement:
-        raise ValueError(f'{text!r} is not a constraint; write one like "numpy<2"') from None
+        raise ValueError(f'{redact(text)!r} is not a constraint; write one like "numpy<2"') from None
     if requirement.extras or requirement.url:
         raise ValueError(f"{redact(text)!r}: a constraint only limits versions; put extras and URLs under `include`")
     return str(requirement)
@@ -89,4 +105,4 @@ def _constraint(text: str) -> str:
 
 _WheelOrTable = Annotated[Include, BeforeValidator(_as_table, json_schema_input_type=str | Include)]
 Includes = Annotated[list[_WheelOrTable], ONE_OR_MANY]
-Constraints = Annotated[list[Annotated[str, AfterValidator(_constraint)]], ONE_OR_MANY]
+Constraints = Annotated[list[Annotated[str, AfterValidator(_constraint_or_file)]], ONE_OR_MANY]

@@ -10,11 +10,12 @@ from shelf.config.includes import Include
 from shelf.config.settings import Settings
 from shelf.evidence.metadata import serving
 from shelf.support.names import loose_name
+from shelf.support.secrets import redact
 from shelf.toolchains.includes import includes_for, named_file, project_of, requirement_of
 from shelf.toolchains.process import Watch
 from shelf.toolchains.requirements import allows, applying, fetch_wheel
 from shelf.toolchains.site import Site
-from shelf.wheels.report import WheelReport
+from shelf.wheels.report import JIT_HINT, WheelReport
 from shelf_index.blobs import Upload
 from shelf_index.channel import Channel
 from shelf_index.errors import Refused, UsageError
@@ -71,7 +72,9 @@ class Includer:
 
     def _checked(self, path: Path, site: Site, include: Include) -> WheelReport:
         try:
-            return checked(path, site.arch, include.exclude, include.unused, self.notify)
+            return checked(path, site.arch, include.exclude, include.unused, self.notify, jit=include.jit)
         except Refused as error:
             hint = 'Declare what the image never loads: include = [{ wheel = "...", unused = ["PATTERN"] }]'
+            if error.hint == JIT_HINT:
+                hint = f'If JIT is meant, say so: include = [{{ wheel = "{redact(include.wheel)}", jit = true }}]'
             raise Refused(error.message, hint) from None

@@ -14,7 +14,7 @@ from shelf.support.files import filling
 from shelf.toolchains.requirements import applying
 from shelf.toolchains.site import Site
 from shelf_index.errors import UsageError
-from shelf_index.wheel_names import split_wheel_name
+from shelf_index.wheel_names import is_wheel_name, split_wheel_name
 
 
 def includes_for(site: Site) -> list[Include]:
@@ -41,6 +41,9 @@ def project_of(include: Include) -> str:
     if isinstance(wheel, Requirement):
         return canonicalize_name(wheel.name)
     filename = wheel.filename if isinstance(wheel, WheelUrl) else wheel.name
+    if not is_wheel_name(filename):
+        hint = "Restore its name: NAME-VERSION-PYTHON-ABI-PLATFORM.whl"
+        raise UsageError(f"`include` names {filename}, which is not named like a wheel", hint)
     return canonicalize_name(split_wheel_name(filename).project)
 
 

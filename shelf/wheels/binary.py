@@ -11,11 +11,12 @@ from shelf.wheels.embedded import embedded_bundles
 from shelf.wheels.loader import loader_flaws
 from shelf.wheels.report import Binary
 from shelf.wheels.rpaths import read_rpaths
+from shelf.wheels.symbols import python_symbols
 
 MAGICS = (elf.MAGIC, *(magic for vendor in VENDORS for magic in vendor.bundle_magics))
 MAGIC_LENGTH = max(map(len, MAGICS))
 
-_MACHINES = {21: "ppc64le", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
+MACHINES = {21: "ppc64le", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
 _DEBUG = (".debug_", ".zdebug_")
 _MAX_BUNDLES = 200_000
 
@@ -52,12 +53,17 @@ def _other_machine(region: Region) -> str:
 
 
 def _host_binary(path: str, file: Elf) -> Binary:
+    python_imports, python_exports = python_symbols(file)
     return Binary(
         path,
-        machine=_MACHINES.get(file.header.machine, f"ELF machine {file.header.machine}"),
+        machine=MACHINES.get(file.header.machine, f"ELF machine {file.header.machine}"),
         needed=tuple(map(file.string, file.values(elf.DT_NEEDED))),
         soname=next(map(file.string, file.values(elf.DT_SONAME)), None),
         rpaths=read_rpaths(file),
+        has_runpath=file.value(elf.DT_RUNPATH) is not None,
+        interpreter=_interpreter(file),
+        python_imports=python_imports,
+        python_exports=python_exports,
         flaws=loader_flaws(file),
         versions_needed=tuple(
             (file.string(n.library), file.string(n.name)) for n in file.version_needs if not n.is_weak
@@ -67,6 +73,14 @@ def _host_binary(path: str, file: Elf) -> Binary:
         debug_size=sum(part.size for part in file.sections if file.section_name(part).startswith(_DEBUG)),
         version_needs=tuple(sorted({file.string(need.name) for need in file.version_needs})),
     )
+
+
+def _interpreter(file: Elf) -> str | None:
+    """None for a library, even one that can be run as libc can."""
+    for segment in file.segments(elf.PT_INTERP):
+        if segment.file_size and not file.values(elf.DT_SONAME):
+            return file.region.peek(segment.offset, 4096).partition(b"\0")[0].decode(errors="replace")
+    return None
 
 
 def _with_device_code(binary: Binary, file: Elf) -> Binary:

@@ -146,7 +146,8 @@ class DistInfo:
         stated = {tag.strip().lower() for tag in fields.get_all("Tag", [])}
         if stated not in ({str(tag) for tag in self.name.tags}, {self.name.tag}):
             listed = ", ".join(sorted(stated)) or "none"
-            yield Finding("tags", f"lists the tags {listed}, but the filename says {self.name.tag}", path, "warning")
+            message = f"lists the tags {listed}, but installers go by the filename's, {self.name.tag}"
+            yield Finding("tags", message, path, "warning")
 
 
 def _headers(data: bytes) -> Message:

@@ -1,10 +1,8 @@
 """Copying outside libraries into a wheel, which auditwheel does."""
 
 import glob
-import os
 import re
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +11,7 @@ from shelf.gpu import image_globs
 from shelf.support.programs import last_line, run_program
 from shelf.wheels.libraries import outside_libraries, own_libraries
 from shelf.wheels.process_wide import process_wide_globs
+from shelf.wheels.relink import with_patchelf
 from shelf.wheels.report import WheelReport
 from shelf.wheels.scan import scan_wheel
 from shelf_index.errors import Refused, ShelfError
@@ -21,10 +20,9 @@ _NOT_FOUND = re.compile(r'required library "([^"]+)" could not be located')
 
 
 def run_auditwheel(args: list[str]) -> None:
-    """Run it on this machine, where patchelf lies beside our Python whether or not that is on PATH."""
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    """Run it on this machine."""
     command = [sys.executable, "-m", "auditwheel", *args]
-    done = run_program(command, env={**os.environ, "PATH": path})
+    done = run_program(command, env=with_patchelf())
     if done.returncode:
         raise Refused(last_line(done.stderr) or f"exit status {done.returncode}")
 

@@ -8,7 +8,6 @@ from shelf.gpu import is_image_library
 from shelf.gpu.vendor import matches
 from shelf.wheels.process_wide import is_process_wide
 from shelf.wheels.report import Binary, WheelReport
-from shelf.wheels.rpaths import ORIGIN, is_portable
 
 # What every manylinux system has (PEP 600). A test holds this to auditwheel's own list, which is slow to import.
 # fmt: off
@@ -33,10 +32,9 @@ def is_among(member: str, patterns: Sequence[str]) -> bool:
     return matches(member, patterns) or matches(installed_path(member), patterns)
 
 
-def search_folders(binary: Binary) -> set[str]:
-    """Where its $ORIGIN search paths lead, from site-packages."""
-    origin = posixpath.dirname(installed_path(binary.path)) or "."
-    return {posixpath.normpath(origin + ORIGIN.sub("", path)) for path in binary.rpaths if is_portable(path)}
+def is_the_systems(soname: str) -> bool:
+    """Whether the loader finds a library of this name with no help from a wheel."""
+    return soname in MANYLINUX_LIBRARIES or _is_the_images(soname, ())
 
 
 def own_libraries(report: WheelReport) -> set[str]:

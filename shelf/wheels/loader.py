@@ -78,11 +78,17 @@ def _machine_flaws(file: Elf) -> Iterator[Flaw]:
     stacks, machine = file.segments(_PT_GNU_STACK), file.header.machine
     if any(stack.flags & _EXECUTABLE for stack in stacks) or (not stacks and machine == _X86_64):
         yield Flaw(
-            "it asks for an executable stack, which glibc 2.41 and later refuse; link with -z noexecstack", False
+            "it asks for an executable stack, which glibc 2.41 and later refuse; link with -z noexecstack",
+            False,
+            spares_programs=True,
         )
     static_tls = sum(segment.memory_size for segment in file.segments(_PT_TLS))
     if (file.value(_DT_FLAGS) or 0) & _DF_STATIC_TLS and static_tls > _SPARE_STATIC_TLS:
-        yield Flaw(f"it needs {static_tls} bytes of static TLS, more than glibc spares unless it is preloaded", False)
+        yield Flaw(
+            f"it needs {static_tls} bytes of static TLS, more than glibc spares unless it is preloaded",
+            False,
+            spares_programs=True,
+        )
     if machine == _AARCH64 and any((each.address - each.offset) % _LARGE_PAGE for each in file.segments(elf.PT_LOAD)):
         yield Flaw("its segments are not aligned for 64 kB pages, which Grace machines use", is_certain=False)
     if machine == _X86_64 and (level := _x86_level(file)) > 1:

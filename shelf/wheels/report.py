@@ -1,6 +1,6 @@
 """What one pass over a wheel learns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,10 @@ from shelf_index.errors import Refused
 
 _MAX_SHOWN = 200
 _MOST_APART = 2  # files with one finding
+_MOST_OF_A_CODE = 10
+_MOST_NAMED = 3
+
+JIT_HINT = "Compile for the arch. If JIT is meant, say so: --jit, or `jit = true` in a recipe's [expect]"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Flaw:
     message: str
     is_certain: bool = True  # else it depends on the machine
     if_opened: bool = False  # it matters only for what a running program loads
+    spares_programs: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,10 @@ class Binary:
     needed: tuple[str, ...] = ()
     soname: str | None = None
     rpaths: tuple[str, ...] = ()
+    has_runpath: bool = False  # its search path is then not handed down to the libraries that it loads
+    interpreter: str | None = None  # the loader that a program names
+    python_imports: tuple[str, ...] = ()  # the symbols that it needs, and that are named like those of Python's C API
+    python_exports: tuple[str, ...] = ()
     version_needs: tuple[str, ...] = ()  # such as GLIBC_2.34
     bundles: tuple[Bundle, ...] = ()
     external_code: bool = False  # its kernels were split off into .kpack files
@@ -60,6 +69,10 @@ class Binary:
     @property
     def targets(self) -> tuple[str, ...]:
         return processors(self.code)
+
+    @property
+    def is_python_module(self) -> bool:
+        return any(name.startswith(("PyInit", "PyModExport")) for name in self.python_exports)
 
 
 @dataclass(frozen=True)
@@ -89,6 +102,11 @@ class WheelReport:
         return processors(bundle for binary in self.binaries for bundle in binary.code)
 
     @property
+    def runtimes(self) -> tuple[str, ...]:
+        """Whose device code it holds, as a recipe's `needs` spells them."""
+        return tuple(sorted({bundle.runtime for binary in self.binaries for bundle in binary.code}))
+
+    @property
     def links_torch(self) -> bool:
         return any(is_torch_library(soname) for binary in self.binaries for soname in binary.needed)
 
@@ -109,13 +127,33 @@ def counted(findings: Iterable[Finding]) -> list[Finding]:
             examples = ", ".join(other.path or "" for other in others[:2])
             message = f"{first.message}. The same holds for {len(others)} more files, such as {examples}"
             merged.append(replace(first, message=message))
-    return merged
+    return _capped(merged)
+
+
+def _capped(findings: list[Finding]) -> list[Finding]:
+    """Thousands of files can each have a finding in words of its own."""
+    kept = []
+    for alike in grouped(findings, lambda finding: (finding.code, finding.severity)):
+        if len(alike) <= _MOST_OF_A_CODE or alike[0].code == "missing-file":
+            kept += alike
+        else:
+            last = alike[_MOST_OF_A_CODE - 1]
+            message = f"{last.message}. There are {len(alike) - _MOST_OF_A_CODE} more findings like this one"
+            kept += [*alike[: _MOST_OF_A_CODE - 1], replace(last, message=message)]
+    return kept
+
+
+def a_few(names: Sequence[str], total: int | None = None) -> str:
+    """The first names, and a count of the rest. `total` is their number, where only the first are given."""
+    more = (len(names) if total is None else total) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def way_out(errors: Iterable[Finding]) -> str:
-    if any(error.code in ("wrong-arch", "wrong-vendor", "unresolved-library") for error in errors):
+    codes = {error.code for error in errors}
+    if codes & {"wrong-arch", "wrong-vendor", "unresolved-library", "lost-kernels"}:
         return "If the image never loads a binary, declare it: --unused PATTERN, or `unused` in a recipe's [expect]"
-    return ""
+    return JIT_HINT if "needs-jit" in codes else ""
 
 
 def refusal(filename: str, errors: Iterable[Finding]) -> Refused:

@@ -48,6 +48,8 @@ def stamped_files(
     """The files of .dist-info to write anew, RECORD aside, for a wheel that is now called `name`."""
     wheel = _replace_fields(info.wheel, "Tag", sorted(map(str, name.tags)))
     files = {"WHEEL": _replace_fields(wheel, "Build", filter(None, [name.build_tag]))}
+    if info.name.tag.endswith("-any") and not name.tag.endswith("-any"):
+        files["WHEEL"] = _replace_fields(files["WHEEL"], "Root-Is-Purelib", ["false"])
     if stamp is None:
         return files
     metadata = _replace_fields(info.metadata, "Version", [str(name.version)])

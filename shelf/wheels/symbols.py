@@ -1,5 +1,6 @@
 """The symbols and symbol versions that an ELF file asks of other libraries, and those that it offers them."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,6 +41,32 @@ def read_exports(path: Path) -> list[str]:
     """The mangled names of the dynamic symbols that it defines."""
     with _opened(path) as binary:
         return [binary.string(name) for name, _, section in _symbols(binary) if name and section]
+
+
+def python_symbols(binary: Elf) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Of the symbols that are named like those of Python's C API: those that it needs, and those that it defines."""
+    starts = _python_name_offsets(binary)
+    needed, defined = [], []
+    for name, info, section in _symbols(binary) if starts else ():
+        if name not in starts:
+            continue
+        if section:
+            defined.append(binary.string(name))
+        elif info >> 4 != _STB_WEAK:
+            needed.append(binary.string(name))
+    return tuple(needed), tuple(defined)
+
+
+def _python_name_offsets(binary: Elf) -> set[int]:
+    """One search of the string table is much quicker than reading each symbol's name."""
+    starts = set()
+    for chunk_start in range(0, min(binary.value(elf.DT_STRSZ) or 0, binary.strings.size), _BATCH):
+        chunk = binary.strings.peek(chunk_start, _BATCH + 2)
+        for match in re.finditer(rb"Py", chunk):
+            starts.add(chunk_start + match.start())
+            if chunk[match.start() - 1 : match.start()] == b"_":
+                starts.add(chunk_start + match.start() - 1)
+    return starts
 
 
 def name_offsets(binary: Elf) -> Iterator[int]:

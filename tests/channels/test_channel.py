@@ -42,6 +42,14 @@ def test_a_filename_means_one_digest(shelf, folder):
     assert {info.key for info in folder.walk()} == before
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_of_several_versions_the_highest_is_current(shelf, channel, step):
+    wheels = [make_wheel(".", "ujson", "5.10.0", build=build) for build in ("10", "9")]
+    wheels.append(make_wheel(".", "ujson", "5.9.0"))
+    assert "5.9.0" not in shelf("publish", *wheels[::step], "-c", CHANNEL).out.partition("Install with")[2]
+    assert [wheel.filename for wheel in channel.read().current()] == [wheels[0].name]
+
+
 def test_one_bad_file_keeps_all_out(shelf, folder):
     wrong = make_wheel(".", "kernels", files={"kernels/lib.so": gpu_library("gfx942")})
     assert "gfx950" in shelf("publish", make_wheel("."), wrong, "-c", CHANNEL, code=1).err

@@ -7,9 +7,8 @@ from shelf.wheels.record import Expectations
 from shelf.wheels.scan import scan_wheel
 from shelf.wheels.verify import require_sound, verify
 from shelf_index.errors import Refused
-from tests.helpers.binaries import cuda_object, gpu_library, hip_object, shared_library
+from tests.helpers.binaries import cuda_object, gpu_library, hip_object, program, shared_library
 from tests.helpers.wheels import make_record, make_wheel, read_zip, record_hash, tamper
-from tests.rig.cache import run
 
 EXTENSION = "demo/_C.cpython-312-x86_64-linux-gnu.so"
 RECORD = "demo-1.0.dist-info/RECORD"
@@ -57,7 +56,8 @@ def test_binaries_are_found_by_content(wheel_of):
         (lambda: gpu_library("gfx950:xnack+"), "gfx950", ["warning needs-mode"]),
         (lambda: gpu_library("sm80"), "sm86", []),
         (lambda: gpu_library("sm90"), "sm100", ["error wrong-arch"]),
-        (lambda: gpu_library("sm80", "compute80"), "sm90", ["warning needs-jit"]),
+        (lambda: gpu_library("sm80", "compute80"), "sm90", ["error needs-jit"]),
+        (lambda: gpu_library("sm80", "compute80"), "sm89", []),
         (lambda: gpu_library("sm90"), "gfx950", ["error wrong-vendor"]),
         (lambda: gpu_library("gfx950"), "sm90", ["error wrong-vendor"]),
         (lambda: shared_library(needed=["libcudart.so.13"]), "gfx950", ["error wrong-vendor"]),
@@ -133,7 +133,7 @@ def test_an_unresolved_library(wheel_of):
         ("$ORIGIN/lib", []),
         ("${ORIGIN}/../demo/lib/", []),
         ("$ORIGIN", ["warning unreachable-library"]),
-        ("/build/lib", ["warning rpath", "warning unreachable-library"]),
+        ("/build/lib", ["warning unreachable-library", "warning rpath"]),
     ],
 )
 def test_a_library_of_its_own(wheel_of, rpath, findings):
@@ -161,13 +161,81 @@ def test_tags_against_contents(wheel_of, path, tag, findings):
     assert summary(wheel_of({path: shared_library()}, tag=tag)) == findings
 
 
-def test_a_manylinux_tag_that_promises_too_much(wheel_of, tmp_path):
-    (tmp_path / "main.c").write_text("int main(void) { return 0; }")
-    run("gcc", "main.c", "-o", "tool", cwd=tmp_path)
-    (finding,) = verify(
-        scan_wheel(wheel_of({"tool": tmp_path / "tool"}, tag="py3-none-manylinux2014_x86_64")), "gfx950"
-    )
-    assert finding.message == "needs glibc 2.34, but the wheel's tag promises 2.17"
+def test_a_manylinux_tag_that_promises_too_much_is_refused_and_repaired(wheel_of, shelf):
+    wheel = wheel_of({"demo/tool": program()}, tag="py3-none-manylinux2014_x86_64")
+    assert "needs glibc 2.34, but the wheel's tag promises 2.17" in refusal(wheel)
+    assert summary(wheel, unused=["demo/tool"]) == ["warning tags"]
+    shelf("verify", shelf("repair", wheel).out.strip(), "--arch", "gfx950")
+
+
+def test_a_wheel_for_another_system_is_refused(wheel_of):
+    assert "nothing installs it on Linux" in refusal(wheel_of({"demo/_C.pyd": "MZ"}, tag="cp312-cp312-win_amd64"))
+
+
+def test_copies_for_several_pythons_must_serve_an_exact_tag(wheel_of):
+    files = {EXTENSION.replace("312", minor): shared_library() for minor in ("310", "311")}
+    assert summary(wheel_of(files, tag="py3-none-linux_x86_64")) == ["warning tags"]
+    assert summary(wheel_of(files, tag="cp312-cp312-linux_x86_64")) == ["error tags"]
+
+
+def calling(*symbols, attribute=""):
+    declared = "".join(f"{attribute} void {name}(void);" for name in symbols)
+    return shared_library(f"{declared} void PyInit__C(void) {{ {''.join(f'{name}();' for name in symbols)} }}")
+
+
+def test_an_abi3_tag_is_held_against_the_symbols(wheel_of):
+    """rapidsai/ucxx#723"""
+    files = {"demo/_C.abi3.so": calling("PyErr_GetRaisedException", "PyLong_FromLong", "_Py_Dealloc")}
+    message = refusal(wheel_of(files, tag="cp311-abi3-linux_x86_64"))
+    assert "needs Python 3.12 for PyErr_GetRaisedException, but the wheel is tagged cp311-abi3" in message
+    assert summary(wheel_of(files, tag="cp312-abi3-linux_x86_64")) == []
+    assert summary(wheel_of(files, tag="cp311-cp311-linux_x86_64")) == []
+
+
+@pytest.mark.parametrize("symbol", ["PyUnicode_AsUTF8", "_PyObject_GetDictPtr", "PyCode_NewEmpty"])
+def test_abi3_refuses_what_is_in_no_stable_abi_even_in_a_plain_library(wheel_of, symbol):
+    wheel = wheel_of({"demo/libcore.so": calling(symbol)}, tag="cp312-abi3-linux_x86_64")
+    assert f"uses {symbol}, outside the stable ABI" in refusal(wheel)
+
+
+def test_abi3_spares_weak_symbols_and_those_of_other_libraries(wheel_of):
+    files = {
+        "demo/_C.abi3.so": calling("PyShiboken_Init", "PyUnicode_AsUTF8"),
+        "demo/libcompat.so": shared_library("void PyUnicode_AsUTF8(void) {}"),
+        "demo/_D.abi3.so": calling("PyErr_GetRaisedException", attribute="__attribute__((weak))"),
+    }
+    assert summary(wheel_of(files, tag="cp310-abi3-linux_x86_64")) == []
+
+
+def test_jit_alone_is_refused_unless_it_is_meant(wheel_of, shelf, folder):
+    wheel = wheel_of(gpu_library("sm80", "compute80"))
+    for command in (["verify", wheel, "--arch", "sm100"], ["publish", wheel, "-c", "lab-sm100"]):
+        message = shelf(*command, code=1).err
+        assert "it holds compute80, sm80" in message
+        assert "--jit" in message
+        shelf(*command, "--jit")
+    assert summary(wheel, "sm100", expect=Expectations(jit=True, device_code=("*.so",))) == ["warning needs-jit"]
+
+
+def test_spirv_is_jit_too(wheel_of):
+    """A stand-in, since this clang has no SPIR-V translator: only the bundle's id is changed."""
+    data = hip_object("gfx9-4-generic", flags=["-c", "--offload-device-only"]).read_bytes()
+    old = b"amdgcn-amd-amdhsa--gfx9-4-generic"
+    wheel = wheel_of({"demo/kernels.hsaco": data.replace(old, b"spirv64v16-amd-amdhsa--amdgcnspirv"[1:])})
+    assert "needs JIT: it holds amdgcnspirv" in refusal(wheel)
+
+
+def test_an_older_gpus_variant_may_need_jit_but_another_module_may_not(wheel_of):
+    old, new = gpu_library("sm80", "compute80"), gpu_library("sm90")
+    assert summary(wheel_of({"ops_sm80.so": old, "ops_sm90.so": new}), "sm90") == ["warning needs-jit"]
+    assert summary(wheel_of({"norm.so": old, "ops.so": new}), "sm90") == ["error needs-jit"]
+    wheel = wheel_of({"ops_sm80.so": old, "ops_sm90.so": new})
+    assert "error needs-jit" in summary(wheel, "sm90", unused=["ops_sm90.so"])
+
+
+def test_a_report_tells_whose_device_code_it_holds(wheel_of):
+    assert scan_wheel(wheel_of(gpu_library("sm90"))).runtimes == ("cuda",)
+    assert scan_wheel(wheel_of(shared_library(needed=["libamdhip64.so.7"]))).runtimes == ()
 
 
 @pytest.mark.parametrize("filename", ["other-1.0-py3-none-any.whl", "demo-1.0+rocm10-py3-none-any.whl"])

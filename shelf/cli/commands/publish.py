@@ -13,11 +13,13 @@ from shelf.channels.publish import publish_files
 from shelf.channels.store import open_store
 from shelf.cli import options, output
 from shelf.cli.options import CHANNEL, Exclude, Unused
+from shelf.cli.wheel_files import Jit
 from shelf.config.settings import Settings, load_settings
 from shelf.releases.forward import forward
 from shelf_index.channel import Entry
 from shelf_index.errors import UsageError
 from shelf_index.state.pythons import first_for_each_python
+from shelf_index.state.records import newest_first
 
 
 def run(
@@ -28,12 +30,13 @@ def run(
     ] = None,
     exclude: Exclude = None,
     unused: Unused = None,
+    jit: Jit = False,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
 
     if channel and not repository_url:
-        _publish(load_settings(store), channel, files, exclude or [], unused or [], as_json)
+        _publish(load_settings(store), channel, files, exclude or [], unused or [], jit, as_json)
     elif repository_url and not channel:
         _forward(load_settings(store), repository_url, files, as_json)
     else:
@@ -41,13 +44,13 @@ def run(
 
 
 def _publish(
-    settings: Settings, channel: str, files: list[Path], exclude: list[str], unused: list[str], as_json: bool
+    settings: Settings, channel: str, files: list[Path], exclude: list[str], unused: list[str], jit: bool, as_json: bool
 ) -> None:
 
     name = stored_channel(open_store(settings), channel)
     if settings.public_url:
         clean_url(settings.public_url)  # a wrong one is reported before anything is published
-    results = publish_files(open_store(settings), name, files, output.note, exclude, unused)
+    results = publish_files(open_store(settings), name, files, output.note, exclude, unused, jit=jit)
     if as_json:
         described = [result.entry.describe(name) | {"new": result.new} for result in results]
         output.result_json({"channel": name, "index_url": index_url(settings, name), "files": described})
@@ -57,10 +60,10 @@ def _publish(
         entry = result.entry
         output.result(f"Published {entry.filename} to {name}" if result.new else f"{name} already has {entry.filename}")
         if entry.yanked is None:
-            by_project.setdefault(entry.project, []).insert(0, entry)
+            by_project.setdefault(entry.project, []).append(entry)
         else:
             output.note(f"It stays yanked. To change that: shelf yank {entry.filename} --channel {name} --undo")
-    if latest := [wheel for wheels in by_project.values() for wheel in first_for_each_python(wheels)]:
+    if latest := [wheel for wheels in by_project.values() for wheel in first_for_each_python(newest_first(wheels))]:
         output.result(f"\nInstall with:\n  {shlex.join(install_command(settings, name, latest))}")
 
 

@@ -8,7 +8,7 @@ import typer
 
 from shelf.cli import output
 from shelf.cli.options import Exclude, Json, Unused
-from shelf.cli.wheel_files import Wheels, each_wheel
+from shelf.cli.wheel_files import Jit, Wheels, each_wheel
 from shelf.config.catalog import load_recipe
 from shelf.config.settings import load_settings
 from shelf.gpu import parse_archs
@@ -27,24 +27,25 @@ def run(
     ] = None,
     exclude: Exclude = None,
     unused: Unused = None,
+    jit: Jit = False,
     as_json: Json = False,
 ) -> None:
 
     archs = parse_archs(arch)
     if not archs:
         raise UsageError("--arch is empty", "Name an arch such as gfx950")
-    each_wheel(wheels, as_json, lambda wheel: _verify(wheel, archs, recipe, exclude or [], unused or [], as_json))
+    each_wheel(wheels, as_json, lambda wheel: _verify(wheel, archs, recipe, exclude or [], unused or [], jit, as_json))
 
 
 def _verify(
-    wheel: Path, archs: list[str], recipe: str | None, exclude: list[str], unused: list[str], as_json: bool
+    wheel: Path, archs: list[str], recipe: str | None, exclude: list[str], unused: list[str], jit: bool, as_json: bool
 ) -> None:
 
     report = scan_wheel(wheel)
     found = []
     for name in archs:
         expect, provided = _asked_by(recipe, name, report.record) if recipe else (None, [])
-        found += checks.verify(report, name, expect, [*provided, *exclude], unused)
+        found += checks.verify(report, name, expect, [*provided, *exclude], unused, jit=jit)
     findings = list(dict.fromkeys(found))
     errors = [finding for finding in findings if finding.severity == "error"]
     if as_json:
@@ -66,6 +67,4 @@ def _asked_by(name: str, arch: str, record: BuildRecord | None) -> tuple[Expecta
     if record and record.recipe == recipe.name:
         options = [option for option in record.options if option in recipe.offered_options]
         recipe = load_recipe(name, settings, record.toolchain, arch, options)
-    wanted = recipe.expect
-    expect = Expectations(files=tuple(wanted.files), device_code=tuple(wanted.device_code), unused=tuple(wanted.unused))
-    return expect, list(recipe.repair.exclude)
+    return Expectations.model_validate(recipe.expect.model_dump()), list(recipe.repair.exclude)

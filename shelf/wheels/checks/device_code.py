@@ -1,5 +1,6 @@
 """Will the wheel's kernels run on the arch?"""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +9,8 @@ from shelf.gpu import VENDORS, Bundle, Fit, Vendor, best_fit, runs_on, vendor_of
 from shelf.wheels.checks.contents import matching_members, missing_file
 from shelf.wheels.libraries import is_among
 from shelf.wheels.report import Binary, Finding, WheelReport, processors
+
+_VARIANT = re.compile(r"gfx[0-9a-f]+|\d+[af]?")
 
 
 def vendors_of(binary: Binary) -> set[Vendor]:
@@ -24,12 +27,14 @@ def check_device_code(report: WheelReport, arch: str, unused: Sequence[str] = ()
     if others := [(binary, vendors) for binary, vendors in owners if vendor not in vendors]:
         undeclared = [(binary, vendors) for binary, vendors in others if not is_among(binary.path, unused)]
         yield _other_vendor(arch, undeclared or others, is_harmless=bool(ours) or not undeclared)
+    used = [binary for binary in ours if not is_among(binary.path, unused)]
+    served = {_without_variant(binary.path) for binary in used if _has_finished_code(binary, arch)}
     for binary in ours:
         if binary.machine:
-            yield from _check_bundles(binary, arch)
+            yield from _check_bundles(binary, arch, has_alternative=_without_variant(binary.path) in served)
             yield from _check_embedded(binary, ours, arch)
     yield from _check_loose_code([binary for binary in ours if not binary.machine], arch)
-    yield from _check_own_targets([binary for binary in ours if not is_among(binary.path, unused)], arch)
+    yield from _check_own_targets(used, arch)
     for binary in report.binaries:
         if binary.external_code:
             message = "its kernels were split off into .kpack files, whose targets shelf cannot read"
@@ -45,7 +50,7 @@ def check_expected_kernels(report: WheelReport, arch: str, patterns: Iterable[st
             yield missing_file(pattern)
         for binary in (binaries.get(name) or Binary(name) for name in names):
             if _code_for(binary, arch):
-                yield from _check_bundles(binary, arch)
+                yield from _check_bundles(binary, arch, has_alternative=_has_finished_code(binary, arch))
                 yield from _check_embedded(binary, [binary], arch)
             elif binary.external_code and not has_packs:
                 yield Finding("missing-kernels", "its kernels are in .kpack files that the wheel lacks", binary.path)
@@ -70,15 +75,28 @@ def _code_for(binary: Binary, arch: str) -> list[Bundle]:
     return [bundle for bundle in binary.code if bundle.runtime == runtime]
 
 
-def _check_bundles(binary: Binary, arch: str) -> Iterator[Finding]:
-    """Each source file's kernels are looked up on their own, so each bundle must cover the arch."""
+def _has_finished_code(binary: Binary, arch: str) -> bool:
+    return any(best_fit(bundle.targets, arch) > Fit.JIT for bundle in set(_code_for(binary, arch)))
+
+
+def _without_variant(path: str) -> str:
+    """The same for the files among which a package picks, such as ops_sm80.so and ops_sm90.so."""
+    return _VARIANT.sub("", path)
+
+
+def _check_bundles(binary: Binary, arch: str, has_alternative: bool) -> Iterator[Finding]:
+    """Each source file's kernels are looked up on their own, so each bundle must cover the arch.
+
+    With finished code beside it, a bundle that needs JIT may be an older GPU's, which is never run on this one.
+    """
     counts = Counter(bundle for bundle in _code_for(binary, arch) if not bundle.embedded)
     fits = {bundle: best_fit(bundle.targets, arch) for bundle in counts}
     for fit in sorted(set(fits.values()) - {Fit.NATIVE}):
         bundles = [bundle for bundle in counts if fits[bundle] == fit]
         affected = sum(counts[bundle] for bundle in bundles)
         where = "" if affected == counts.total() else f" in {affected} of its {counts.total()} bundles"
-        yield _poor_fit(fit, f"{arch}{where}", bundles, binary.path, arch)
+        finding = _poor_fit(fit, f"{arch}{where}", bundles, binary.path, arch)
+        yield replace(finding, severity="warning") if fit == Fit.JIT and has_alternative else finding
 
 
 def _check_embedded(binary: Binary, all_ours: Sequence[Binary], arch: str) -> Iterator[Finding]:
@@ -86,7 +104,7 @@ def _check_embedded(binary: Binary, all_ours: Sequence[Binary], arch: str) -> It
     bundles = [bundle for bundle in _code_for(binary, arch) if bundle.embedded]
     if bundles and (fit := best_fit(bundles[0].targets, arch)) != Fit.NATIVE:
         finding = _poor_fit(fit, f"{arch} among the code objects in its data", bundles, binary.path, arch)
-        is_served = any(runs_on(other.targets, arch) for other in all_ours)
+        is_served = any(best_fit(other.targets, arch) > fit for other in all_ours)
         yield replace(finding, severity="warning") if is_served else finding
 
 
@@ -113,7 +131,5 @@ def _poor_fit(fit: Fit, wanted: str, bundles: Sequence[Bundle], path: str, arch:
     if fit == Fit.NONE:
         return Finding("wrong-arch", f"has no kernels for {wanted}, only for {targets}", path)
     if fit == Fit.JIT:
-        return Finding(
-            "needs-jit", f"has no finished kernels for {wanted}, so it needs JIT ({targets})", path, "warning"
-        )
+        return Finding("needs-jit", f"has no finished kernels for {wanted}, and needs JIT: it holds {targets}", path)
     return Finding("needs-mode", f"runs only {vendor_of(arch).special_mode} on {wanted}", path, "warning")

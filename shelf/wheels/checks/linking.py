@@ -1,12 +1,12 @@
 """Will the wheel's binaries find their libraries, and leave the image's alone?"""
 
-import posixpath
 from collections.abc import Iterator, Sequence
 
 from shelf.gpu import is_image_distribution, is_image_library, vendor_of
 from shelf.wheels.checks.contents import is_extension
 from shelf.wheels.checks.device_code import vendors_of
-from shelf.wheels.libraries import installed_path, outside_needs, search_folders
+from shelf.wheels.libraries import outside_needs
+from shelf.wheels.places import OwnLibraries, search_folders
 from shelf.wheels.process_wide import is_process_wide
 from shelf.wheels.report import Binary, Finding, WheelReport
 from shelf.wheels.rpaths import is_portable
@@ -26,23 +26,32 @@ def check_bundled_runtimes(report: WheelReport) -> Iterator[Finding]:
 
 
 def check_needed_libraries(report: WheelReport, arch: str, image_libraries: Sequence[str]) -> Iterator[Finding]:
-    needs = outside_needs(report, image_libraries)
-    vendors = {binary.path: vendors_of(binary) for binary in report.binaries} if needs else {}
-    picks_backend = len(set().union(*vendors.values())) > 1
     missing: dict[Binary, list[str]] = {}
-    for soname, binaries in needs.items():
+    for soname, binaries in outside_needs(report, image_libraries).items():
         for binary in binaries:
             missing.setdefault(binary, []).append(soname)
+    idle = other_back_ends(report, arch, image_libraries)
     for binary, sonames in missing.items():
         message = f"needs {', '.join(sonames)}, which neither the wheel nor the image is known to provide"
-        is_loaded = vendor_of(arch) in vendors[binary.path] or (is_extension(binary) and not vendors[binary.path])
-        if is_loaded or not picks_backend:
-            cure = "graft it with `shelf repair`, or exclude it if the image has it"
-            yield Finding("unresolved-library", f"{message}; {cure}", binary.path)
+        if binary.path in idle:
+            message += "; this back end seems to be for other hardware"
+            yield Finding("unresolved-library", message, binary.path, "warning")
         else:
-            yield Finding(
-                "unresolved-library", f"{message}; this back end seems to be for other hardware", binary.path, "warning"
-            )
+            message += "; graft it with `shelf repair`, or exclude it if the image has it"
+            yield Finding("unresolved-library", message, binary.path)
+
+
+def other_back_ends(report: WheelReport, arch: str, image_libraries: Sequence[str]) -> set[str]:
+    """In a wheel that picks among vendors: the binaries of another vendor, or of one whose runtime shelf lacks."""
+    vendors = {binary.path: vendors_of(binary) for binary in report.binaries}
+    if len(set().union(*vendors.values())) < 2:
+        return set()
+    idle = {path for path, own in vendors.items() if own and vendor_of(arch) not in own}
+    for binaries in outside_needs(report, image_libraries).values():
+        for binary in binaries:
+            if not (vendors[binary.path] or is_extension(binary) or binary.interpreter):
+                idle.add(binary.path)
+    return idle
 
 
 def check_search_paths(report: WheelReport) -> Iterator[Finding]:
@@ -54,14 +63,19 @@ def check_search_paths(report: WheelReport) -> Iterator[Finding]:
 
 
 def check_own_libraries(report: WheelReport) -> Iterator[Finding]:
-    """A library in the wheel that no search path leads to is found only if the package loads it beforehand."""
-    hosts = [binary for binary in report.binaries if binary.machine]
-    paths = {installed_path(binary.path) for binary in hosts}
-    by_name = {name: b.path for b in hosts for name in (posixpath.basename(b.path), b.soname)}
-    inherited = {folder for binary in hosts for folder in search_folders(binary)}
-    for binary in hosts:
-        folders = search_folders(binary) if is_extension(binary) else inherited
-        for soname in filter(by_name.__contains__, binary.needed):
-            if not any(posixpath.normpath(f"{folder}/{soname}") in paths for folder in folders):
-                message = f"needs {by_name[soname]}, but no $ORIGIN RPATH leads there; the package must load it first"
-                yield Finding("unreachable-library", message, binary.path, "warning")
+    """A package can load a library before the extension that needs it. Nothing does that for a program."""
+    own = OwnLibraries(report.binaries)
+    all_folders = list({folder for binary in report.binaries for folder in search_folders(binary)})
+    for binary in report.binaries:
+        if binary.interpreter:
+            for needer, soname in own.lost_to(binary):
+                library = own.named(soname, needer)[0].path
+                through = "" if needer is binary else f" through {needer.path}"
+                message = f"cannot start: it needs {library}{through}, but no $ORIGIN RPATH leads there"
+                yield Finding("unreachable-library", f"{message}; `shelf repair` adds one", binary.path)
+            continue
+        folders = search_folders(binary) if is_extension(binary) else all_folders
+        for soname in own.out_of_reach(binary, folders):
+            library = own.named(soname, binary)[0].path
+            message = f"needs {library}, but no $ORIGIN RPATH leads there; the package must load it first"
+            yield Finding("unreachable-library", message, binary.path, "warning")

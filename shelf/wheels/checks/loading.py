@@ -1,13 +1,14 @@
-"""Will glibc's loader take the wheel's libraries?"""
+"""Will glibc's loader take the wheel's libraries and programs?"""
 
 import posixpath
 import re
 from collections.abc import Iterator
 
 from shelf.wheels.checks.contents import is_extension_name
-from shelf.wheels.report import Finding, WheelReport
+from shelf.wheels.report import Binary, Finding, WheelReport
 
 _LIBRARY = re.compile(r".*\.so(\.[\d.]+)?")
+_USUAL_LOADER = re.compile(r"(/usr)?/lib(64)?/(ld-linux[\w-]*|ld64)\.so\.\d")
 
 
 def check_loadable(report: WheelReport) -> Iterator[Finding]:
@@ -21,12 +22,26 @@ def check_loadable(report: WheelReport) -> Iterator[Finding]:
             if is_opened and name not in provided:
                 message = "is no ELF file; it may be a link, which installers unpack as text, or a Git LFS pointer"
                 yield Finding("unloadable", message, member)
+        elif binaries[member].interpreter and not is_opened:
+            yield from _check_program(binaries[member])
         elif is_opened or _LIBRARY.fullmatch(name):
             for flaw in binaries[member].flaws:
                 if flaw.is_certain and (is_opened or not flaw.if_opened):
                     yield Finding("unloadable", f"cannot be loaded: {flaw.message}", member)
                 else:
                     yield Finding("unloadable", f"may not load: {flaw.message}", member, "warning")
+
+
+def _check_program(program: Binary) -> Iterator[Finding]:
+    for flaw in program.flaws:
+        if flaw.if_opened or flaw.spares_programs:
+            continue
+        if flaw.is_certain:
+            yield Finding("unloadable", f"cannot be run: {flaw.message}", program.path)
+        else:
+            yield Finding("unloadable", f"may not run: {flaw.message}", program.path, "warning")
+    if not _USUAL_LOADER.fullmatch(program.interpreter or ""):
+        yield Finding("unloadable", f"runs only where the loader {program.interpreter} is", program.path, "warning")
 
 
 def check_own_versions(report: WheelReport) -> Iterator[Finding]:
