@@ -1,6 +1,5 @@
 """A channel in a store. A change goes blobs first, then the state by compare-and-swap, then the pages."""
 
-import json
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 
 from shelf_index import blobs
 from shelf_index.errors import Conflict, StoreError, UsageError, did_you_mean
+from shelf_index.json_input import parse_json
 from shelf_index.names import check_name, is_name, is_series, is_tag, parse_tag, possible_channels
 from shelf_index.notify import Notify, silent
 from shelf_index.pages.writer import catch_up, generation_reached
@@ -226,7 +226,7 @@ class Channel:
             return None
         suffix = blobs.record_suffix(entry)
         try:
-            return dict(json.loads(blobs.read_sidecar(self.store, self.name, entry, suffix)))
+            return dict(parse_json(blobs.read_sidecar(self.store, self.name, entry, suffix)))
         except (ValueError, TypeError) as error:
             raise blobs.damaged(self.store, entry.path(self.name) + suffix) from error
 

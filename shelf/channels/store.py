@@ -2,6 +2,7 @@
 
 import logging
 from difflib import get_close_matches
+from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from shelf.channels.names import stored_name
@@ -20,8 +21,16 @@ _OPEN: WeakKeyDictionary[Settings, Store] = WeakKeyDictionary()
 def open_store(settings: Settings) -> Store:
     """The same one for the same settings: an S3 client is slow to make."""
     if settings not in _OPEN:
-        _OPEN[settings] = open_location(settings.store)
+        store = open_location(settings.store)
+        store.is_expected = _is_the_projects_own(settings)
+        _OPEN[settings] = store
     return _OPEN[settings]
+
+
+def _is_the_projects_own(settings: Settings) -> bool:
+    """The default store, or a folder that shelf.toml names inside the project. No disk can be missing there."""
+    configured = settings.root / (settings.file.store or ".shelf/store")
+    return Path(settings.store) == configured and configured.is_relative_to(settings.root)
 
 
 def check_writable(store: Store) -> None:

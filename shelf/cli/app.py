@@ -1,6 +1,7 @@
 """The `shelf` program: its own options, and the exit code of each failure."""
 
 import atexit
+import errno
 import gc
 import io
 import os
@@ -62,5 +63,10 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
     except OSError as error:
-        output.note(f"error: {error}. Check the path, its permissions and the free space")
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            from shelf.cli.full_disk import explain  # it loads the settings, which `shelf --help` is spared
+
+            output.note(f"error: {explain(error)}")
+        else:
+            output.note(f"error: {error}. Check the path, its permissions and the free space")
         sys.exit(StoreError.exit_code)

@@ -7,7 +7,10 @@ from botocore.awsrequest import AWSResponse
 from botocore.httpsession import URLLib3Session
 from urllib3 import HTTPResponse
 
+from shelf.support.hashing import file_digest
+from shelf_index.errors import StoreError
 from shelf_index.stores import open_location
+from shelf_index.stores.s3.store import PART_SIZE
 from tests.helpers.stores import CHANNEL
 from tests.helpers.wheels import make_wheel
 
@@ -73,3 +76,25 @@ def test_the_doctor_explains_sse_kms(shelf, bucket, monkeypatch):
 
     answer_with(monkeypatch, encrypted)
     assert any("SSE-KMS" in check["message"] for check in shelf("doctor", "--json").json["checks"])
+
+
+def test_no_request_has_the_checksums_that_gcs_and_ceph_refuse(bucket, monkeypatch, tmp_path):
+    sent = []
+    answer_with(monkeypatch, sent.append)
+    (tmp_path / "large").write_bytes(bytes(PART_SIZE + 1))
+
+    bucket.write("small", b"page")
+    bucket.upload("large", tmp_path / "large", file_digest(tmp_path / "large"))
+
+    assert bucket.read("small").data == b"page" and bucket.stat("large").size == PART_SIZE + 1
+    names = {name.lower() for request in sent for name in request.headers}
+    assert not [name for name in names if "checksum" in name or name in ("x-amz-trailer", "content-encoding")]
+    assert ["Content-MD5" in request.headers for request in sent if request.method == "PUT"] == [True] * 3
+
+
+def test_a_body_that_is_damaged_on_its_way_is_not_stored(bucket, monkeypatch):
+    answer_with(monkeypatch, lambda request: setattr(request, "body", b"pagf") if request.method == "PUT" else None)
+
+    with pytest.raises(StoreError, match="BadDigest"):
+        bucket.write("small", b"page")
+    assert bucket.read("small") is None

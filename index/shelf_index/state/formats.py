@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from shelf_index.errors import StoreError
+from shelf_index.json_input import checked_json
 from shelf_index.state.channel_state import FORMAT, ChannelState
 from shelf_index.state.records import Alias, Claim, Project, Record, Release
 from shelf_index.state.releases import with_releases
@@ -39,10 +40,11 @@ def encode(state: ChannelState) -> bytes:
 
 
 def decode(data: bytes, where: str) -> ChannelState:
-    with suppress(msgspec.DecodeError, UnicodeError):
-        if (state := msgspec.json.decode(data, type=ChannelState)).format == FORMAT:
-            return state
     try:
+        data = checked_json(data)
+        with suppress(msgspec.DecodeError, UnicodeError):
+            if (state := msgspec.json.decode(data, type=ChannelState)).format == FORMAT:
+                return state
         found = msgspec.json.decode(data, type=_Header).format
         if found > FORMAT:
             message = f"{where} has the newer format {found}, and this shelf knows {FORMAT}"

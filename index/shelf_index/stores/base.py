@@ -6,7 +6,8 @@ from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from shelf_index.errors import Refused, UsageError
+from shelf_index.errors import Refused, StoreError, UsageError
+from shelf_index.json_input import OverLimit, check_json_size
 
 REQUESTS_IN_FLIGHT = 8  # against a bucket, most of a request's time is waiting
 NEW_STORE = "creating a new store in %s; if you meant another, check the path"
@@ -17,6 +18,10 @@ KMS_PERMISSIONS = "kms:GenerateDataKey and kms:Decrypt"  # what a writer needs u
 
 class ConditionFailed(Exception):
     """The key was not as the writer last saw it. A write whose reply was lost looks the same, so read again."""
+
+
+class DiskFull(StoreError):
+    """A folder store's disk, or its owner's quota, has no room for a write."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class Store(ABC):
 
     location: str
     slash_keys = False  # whether a page must also be written at `folder/`, for want of index documents
+    is_expected = False  # whether it can be created without the warning NEW_STORE
 
     @property
     @abstractmethod
@@ -102,6 +108,16 @@ class Store(ABC):
     def kms_key(self, key: str) -> str | None:
         """The KMS key under which the store has encrypted this file, if it has."""
         return None
+
+    def _check_size(self, key: str, size: int) -> None:
+        """Before JSON is read into memory; and before it is written, so that all that is stored can be read."""
+        if not key.endswith(".json"):
+            return
+        try:
+            check_json_size(size)
+        except OverLimit as error:
+            hint = "If it is damaged, restore it from a backup. A channel that has grown so needs `shelf gc`"
+            raise StoreError(f"{self.location}/{key} is refused: {error}", hint) from None
 
 
 def check_key(key: str) -> str:

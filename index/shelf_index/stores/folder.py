@@ -6,6 +6,7 @@ import hashlib
 import logging
 import os
 import stat
+import threading
 import uuid
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,7 @@ from shelf_index.stores.base import (
     CHUNK,
     NEW_STORE,
     ConditionFailed,
+    DiskFull,
     Info,
     Store,
     Stored,
@@ -28,6 +30,7 @@ from shelf_index.stores.base import (
 logger = logging.getLogger(__name__)
 
 _NO_SUCH_KEY = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG}
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT}
 
 
 class FolderStore(Store):
@@ -35,6 +38,7 @@ class FolderStore(Store):
         self.root = root.resolve()
         self.location = str(self.root)
         self._drafts = self.root / ".uploads"
+        self._lock_holder: int | None = None  # a thread
 
     @property
     def url(self) -> str:
@@ -44,8 +48,9 @@ class FolderStore(Store):
         return self.root / check_key(key)
 
     def read(self, key: str) -> Stored | None:
-        with self._request("read", key), self._missing_is_none():
-            data = self.path(key).read_bytes()
+        with self._request("read", key), self._missing_is_none(), self.path(key).open("rb") as file:
+            self._check_size(key, os.fstat(file.fileno()).st_size)
+            data = file.read()
             return Stored(data, _etag(data))
         return None
 
@@ -74,6 +79,7 @@ class FolderStore(Store):
 
     def write(self, key: str, data: bytes, *, replaces: str | None = None) -> str:
         path = self.path(key)
+        self._check_size(key, len(data))
         with self._request("write", key), self._draft([data]) as draft:
             if replaces is None:
                 _create(draft, path)
@@ -117,6 +123,12 @@ class FolderStore(Store):
         with self._request("delete", upload.key):
             (self._drafts / upload.id).unlink(missing_ok=True)
 
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Meanwhile only this thread can replace a key. Other writers wait."""
+        with self._request("lock", ".lock"), self._lock():
+            yield
+
     def _children(self, folder: Path) -> list[os.DirEntry[str]]:
         with self._request("list", folder.relative_to(self.root)), self._missing_is_none(), os.scandir(folder) as found:
             visible = [child for child in found if not child.name.startswith(".")]
@@ -125,7 +137,7 @@ class FolderStore(Store):
 
     @contextmanager
     def _draft(self, chunks: Iterable[bytes]) -> Iterator[Path]:
-        if not self.root.exists():
+        if not self.is_expected and not self.root.exists():
             logger.warning(NEW_STORE, self.location)
         self._drafts.mkdir(parents=True, exist_ok=True)
         draft = self._drafts / uuid.uuid4().hex
@@ -140,6 +152,9 @@ class FolderStore(Store):
 
     @contextmanager
     def _lock(self) -> Iterator[None]:
+        if self._lock_holder == threading.get_ident():
+            yield
+            return
         with (self.root / ".lock").open("ab") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX)
@@ -148,7 +163,11 @@ class FolderStore(Store):
                     f"The store {self.location} is on a file system that cannot lock files: {error}",
                     "Mount it with locks (Lustre: -o flock; NFS: without nolock), or use another disk or a bucket",
                 ) from error
-            yield
+            self._lock_holder = threading.get_ident()
+            try:
+                yield
+            finally:
+                self._lock_holder = None
 
     @contextmanager
     def _missing_is_none(self) -> Iterator[None]:
@@ -165,6 +184,9 @@ class FolderStore(Store):
         try:
             yield
         except OSError as error:
+            if error.errno in _NO_ROOM:
+                hint = "Free some space there: `shelf gc --delete` works on a full disk"
+                raise DiskFull(f"The store {self.location} failed: {error.strerror}", hint) from error
             raise StoreError(
                 f"The store {self.location} failed: {error}", "Check the path, its permissions and the free space"
             ) from error

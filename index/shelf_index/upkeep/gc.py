@@ -1,22 +1,29 @@
 """Collection: mark in the state, claim, delete, and end the claim. A publisher can step in until the claim."""
 
+import logging
+import math
 import re
 import time
 import uuid
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from shelf_index.channel import Channel, LostState
+from shelf_index.channel import Change, Channel, LostState
 from shelf_index.state import changes
 from shelf_index.state.channel_state import ChannelState
+from shelf_index.state.formats import encode
 from shelf_index.state.records import SHORT_DIGEST, Entry, newest_first
 from shelf_index.stores import Info, Store
-from shelf_index.stores.base import Unfinished
+from shelf_index.stores.base import DiskFull, Unfinished
+from shelf_index.stores.folder import FolderStore
+
+logger = logging.getLogger(__name__)
 
 LEASE = 300  # seconds for which a claim keeps publishers away
 WORK = 60  # of which a collector uses only these, which leaves room for slow requests and clocks that differ
 
+_BLOCK = 4096  # the least that a file takes of a disk
 _BLOB = re.compile(r"[^/_][^/]*/blobs/([0-9a-f]{64})/[^/]+")
 
 
@@ -96,11 +103,20 @@ def _require_sure(channel: Channel, state: ChannelState) -> None:
 def collect(channel: Channel, garbage: Collection[Garbage], keep: int) -> list[Garbage]:
     """Gives what was deleted, which is less than was asked if some of it has been wanted since."""
     planned = {item.wheel for item in garbage if item.wheel}
-    channel.update(lambda state: changes.mark(state, planned & {wheel.filename for wheel in old_builds(state, keep)}))
-    channel.update(lambda state: changes.drop_assets(state, old_assets(state, keep)))
+
+    def let_go(state: ChannelState) -> ChannelState:
+        state = changes.mark(state, planned & {wheel.filename for wheel in old_builds(state, keep)})
+        return changes.drop_assets(state, old_assets(state, keep))
+
+    unwritten = None
+    try:
+        channel.update(let_go)
+    except DiskFull as error:
+        logger.debug("%s, so the marks are written with the claim", error.message)
+        unwritten = let_go
     deleted: list[Garbage] = []
     while garbage:
-        done, garbage = _sweep(channel, garbage)
+        done, garbage = _sweep(channel, garbage, unwritten)
         deleted += done
     return deleted
 
@@ -111,16 +127,61 @@ def abandoned_uploads(store: Store, min_age: float) -> list[Unfinished]:
     return [upload for upload in ours if time.time() - upload.started >= min_age]
 
 
-def _sweep(channel: Channel, garbage: Iterable[Garbage]) -> tuple[list[Garbage], list[Garbage]]:
+def _sweep(channel: Channel, garbage: Iterable[Garbage], let_go: Change | None) -> tuple[list[Garbage], list[Garbage]]:
     """What one claim deleted, and what it had no time for. After an error the claim is left to run out."""
     name, started = uuid.uuid4().hex, time.time()
     by_digest = {item.sha256: item for item in garbage}
-    claim = channel.update(lambda state: changes.claim(state, name, by_digest, started + LEASE)).claims.get(name)
-    pending = [by_digest[digest] for digest in claim.digests] if claim else []
+
+    def claim(state: ChannelState) -> ChannelState:
+        if let_go:
+            state = let_go(state)
+        return changes.claim(state, name, by_digest, started + LEASE)
+
+    def claimed(state: ChannelState) -> list[Garbage]:
+        if name not in state.claims:
+            return []
+        return [by_digest[digest] for digest in state.claims[name].digests]
+
+    try:
+        pending = claimed(channel.update(claim))
+    except DiskFull:
+        pending = claimed(_commit_on_full_disk(channel, claim, claimed))
     done = []
     while pending and time.time() < started + WORK:
         done.append(pending.pop())
-        for file in done[-1].files:
-            channel.store.delete(file.key)
+        _delete(channel.store, done[-1])
     channel.update(lambda state: changes.end_claim(state, name, time.time()))
     return done, pending
+
+
+def _commit_on_full_disk(
+    channel: Channel, claim: Change, claimed: Callable[[ChannelState], list[Garbage]]
+) -> ChannelState:
+    """Deletes some of what a claim takes before the claim is written, since writing it needs room.
+
+    The store's lock does the claim's work until then: no publisher can change the state to want those files.
+    """
+    store = channel.store
+    assert isinstance(store, FolderStore)
+    with store.exclusive():
+        state = claim(channel.read())
+        # Taken from the end: orphans, which no page names, and then the largest.
+        spare = sorted(claimed(state), key=lambda item: (item.wheel is None, item.size))
+        blocks = sum(math.ceil(file.size / _BLOCK) for item in spare for file in item.files)
+        if blocks * _BLOCK < len(encode(state)):
+            spare = []  # deleting them would break their links, and still leave no room
+        while True:
+            try:
+                return channel.commit(claim)
+            except DiskFull as error:
+                if not spare:
+                    raise DiskFull(
+                        f"The disk of {store.location} is full, and {channel.name} has too little to collect",
+                        "Name another channel or free a little space there. Then run `shelf gc --delete` again",
+                    ) from error
+            _delete(store, spare.pop())
+
+
+def _delete(store: Store, garbage: Garbage) -> None:
+    for file in garbage.files:
+        store.delete(file.key)

@@ -1,5 +1,7 @@
 """The store's operations as S3 requests."""
 
+import base64
+import hashlib
 import logging
 import re
 from collections import deque
@@ -39,8 +41,14 @@ logger = logging.getLogger(__name__)
 PART_SIZE = 16 << 20
 PARTS_IN_FLIGHT = 4
 
-# Each body carries a checksum, so signing it too would only hash it twice.
-_SIGNED = Config(signature_version="s3v4", s3={"payload_signing_enabled": False})
+# GCS and some versions of Ceph refuse the checksums that boto3 adds by default. Each body carries a Content-MD5
+# in their place, so signing it too would only hash it twice.
+_SIGNED = Config(
+    signature_version="s3v4",
+    s3={"payload_signing_enabled": False},
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+)
 _REFUSALS_OF_A_CURRENT_ETAG = 3  # a race explains one, if others wrote the key and then wrote it back
 
 
@@ -71,7 +79,9 @@ class S3Store(Store):
     def read(self, key: str) -> Stored | None:
         with self._explained(), missing_is_none():
             reply = self.client.get_object(**self._at(key))
-            return Stored(reply["Body"].read(), reply["ETag"])
+            with closing(reply["Body"]) as body:
+                self._check_size(key, reply.get("ContentLength", 0))
+                return Stored(body.read(), reply["ETag"])
         return None
 
     def etag(self, key: str) -> str | None:
@@ -104,6 +114,7 @@ class S3Store(Store):
             yield from body.iter_chunks(CHUNK)
 
     def write(self, key: str, data: bytes, *, replaces: str | None = None) -> str:
+        self._check_size(key, len(data))
         if not replaces:
             return self._put(key, data, IfNoneMatch="*")
         for _ in range(_REFUSALS_OF_A_CURRENT_ETAG):
@@ -159,16 +170,13 @@ class S3Store(Store):
 
     def _put(self, key: str, data: bytes, **condition: Any) -> str:
         with self._explained(), conditional(key):
-            return self.client.put_object(**self._at(key), **_headers(key), **condition, Body=data)["ETag"]
+            return self.client.put_object(**self._at(key), **_headers(key), **condition, **_body(data))["ETag"]
 
     def _upload_parts(self, key: str, parts: Iterator[bytes]) -> None:
-        checksum: dict[str, Any] = {}
-        if getattr(self.client.meta.config, "request_checksum_calculation", "") == "when_supported":
-            checksum["ChecksumAlgorithm"] = "CRC32"
-        begun = self.client.create_multipart_upload(**self._at(key), **_headers(key), **checksum)
+        begun = self.client.create_multipart_upload(**self._at(key), **_headers(key))
         upload: dict[str, Any] = self._at(key) | {"UploadId": begun["UploadId"]}
         try:
-            receipts = self._send_parts(upload | checksum, parts)
+            receipts = self._send_parts(upload, parts)
             self.client.complete_multipart_upload(**upload, MultipartUpload={"Parts": receipts}, IfNoneMatch="*")
         except BaseException:
             try:
@@ -191,11 +199,8 @@ class S3Store(Store):
         return receipts
 
     def _send_part(self, upload: dict[str, Any], number: int, data: bytes) -> dict[str, Any]:
-        reply = self.client.upload_part(**upload, PartNumber=number, Body=data)
-        receipt = {"PartNumber": number, "ETag": reply["ETag"]}
-        if "ChecksumCRC32" in reply:
-            receipt["ChecksumCRC32"] = reply["ChecksumCRC32"]
-        return receipt
+        reply = self.client.upload_part(**upload, PartNumber=number, **_body(data))
+        return {"PartNumber": number, "ETag": reply["ETag"]}
 
     def _at(self, key: str) -> dict[str, Any]:
         return {"Bucket": self.bucket, "Key": self.prefix + check_key(key)}
@@ -215,6 +220,11 @@ class S3Store(Store):
 
 def _headers(key: str) -> dict[str, Any]:
     return {"ContentType": content_type(key), "CacheControl": cache_control(key)}
+
+
+def _body(data: bytes) -> dict[str, Any]:
+    checksum = hashlib.md5(data, usedforsecurity=False).digest()
+    return {"Body": data, "ContentMD5": base64.b64encode(checksum).decode()}
 
 
 def _bare(etag: str) -> str:
