@@ -13,6 +13,7 @@ import msgspec
 
 from shelf_index.channel import now
 from shelf_index.errors import Conflict, StoreError, UsageError, did_you_mean
+from shelf_index.json_input import checked_json
 from shelf_index.state.records import Record
 from shelf_index.stores import PRIVATE, ConditionFailed, Store, Stored
 from shelf_index.stores.retry import attempts
@@ -22,6 +23,9 @@ KEY = f"{PRIVATE}tokens.json"
 USER = "__token__"
 
 _PREFIX = "shelf_"  # lets a secret scanner know one
+_SECRET = re.compile(_PREFIX.encode() + rb"[0-9a-f]{64}(?![0-9a-z])")
+_PART_OF_A_SECRET = re.compile(_PREFIX + "[0-9a-f]{16}|[0-9a-f]{64}", re.IGNORECASE)
+_PADDING = " \t\r\n\ufeff\xa0"  # what `$(cat file)` and pasting leave around a word
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
 
 
@@ -47,8 +51,10 @@ class _File(Record, frozen=True):
     tokens: tuple[Token, ...]
 
 
-def digest(secret: bytes) -> str:
-    return hashlib.sha256(secret).hexdigest()
+def digest(pasted: bytes) -> str:
+    """Of the token alone, whatever came with it: a line end, a byte-order mark, quotes, or the URL that held it."""
+    found = _SECRET.search(pasted.lower())
+    return hashlib.sha256(found[0] if found else pasted).hexdigest()
 
 
 def read_tokens(store: Store) -> tuple[Token, ...] | None:
@@ -61,7 +67,9 @@ def create_token(
     store: Store, name: str, *, upload: bool = False, channels: Iterable[str] = (), expires_at: str | None = None
 ) -> tuple[Token, str]:
     """Gives the record, and the secret, which cannot be had again."""
-    _refuse_secret(name)
+    name = name.strip(_PADDING)
+    if _PART_OF_A_SECRET.search(name):
+        raise UsageError("That is a token and not a token's name", "See the names with `shelf token list`")
     if not _NAME.fullmatch(name):
         raise UsageError(f"{name!r} cannot name a token", "Use up to 64 letters, digits and . _ @ -, as in ci-images")
     secret = _PREFIX + secrets.token_hex(32)
@@ -80,20 +88,22 @@ def create_token(
 
 def revoke_token(store: Store, name_or_secret: str) -> Token:
     tokens = read_tokens(store) or ()
-    leaked = digest(name_or_secret.encode(errors="replace"))
+    name_or_secret = name_or_secret.strip(_PADDING)
+    pasted = name_or_secret.encode(errors="replace")
+    if len(set(_SECRET.findall(pasted.lower()))) > 1:
+        raise UsageError("That is several tokens, and none was revoked", "Revoke one at a time")
+    leaked = digest(pasted)
     token = next((token for token in tokens if name_or_secret == token.name or leaked == token.sha256), None)
     if token is None:
-        _refuse_secret(name_or_secret)
+        if _PART_OF_A_SECRET.search(name_or_secret):  # messages repeat names, and must never repeat a token
+            raise UsageError(
+                f"{store.location} has no such token: it is cut short, revoked already, or another store's",
+                "See the names with `shelf token list`",
+            )
         hint = did_you_mean(name_or_secret, (token.name for token in tokens)) or "It has none"
         raise UsageError(f"{store.location} has no token called {name_or_secret}", hint)
     _update(store, lambda tokens: tuple(other for other in tokens if other != token))
     return token
-
-
-def _refuse_secret(text: str) -> None:
-    """Messages repeat names, and must never repeat a token."""
-    if re.search(f"{_PREFIX}[0-9a-f]{{32}}", text):
-        raise UsageError("That is a token and not a token's name", "See the names with `shelf token list`")
 
 
 def _update(store: Store, change: Callable[[tuple[Token, ...]], tuple[Token, ...]]) -> None:
@@ -112,10 +122,10 @@ def _update(store: Store, change: Callable[[tuple[Token, ...]], tuple[Token, ...
 def _decode(store: Store, stored: Stored) -> _File:
     where = f"{store.location}/{KEY}"
     try:
-        content = msgspec.json.decode(stored.data)
+        content = msgspec.json.decode(checked_json(stored.data))
         if isinstance(content, dict) and isinstance(found := content.get("format"), int) and found > FORMAT:
             raise StoreError(f"{where} has the newer format {found}, and this shelf knows {FORMAT}", "Upgrade shelf")
         return msgspec.convert(content, _File)
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.DecodeError, ValueError) as error:
         hint = "Restore it, or stop the servers, delete it and create the tokens again"
         raise StoreError(f"{where} is damaged: {error}", hint) from error

@@ -7,6 +7,7 @@ from starlette.requests import Request
 
 from shelf_index.errors import StoreError
 from shelf_index.server.fresh import Fresh
+from shelf_index.server.logins import FailedLogins
 from shelf_index.stores import Store
 from shelf_index.tokens import USER, Token, digest, read_tokens
 
@@ -19,6 +20,7 @@ class Gate:
         self._store = store
         self._public = public
         self._closed = closed  # for good, even if the tokens vanish from the store
+        self._failed = FailedLogins()
         self.tokens = Fresh(self._read)
 
     async def reader(self, request: Request) -> Token:
@@ -49,14 +51,22 @@ class Gate:
             raise HTTPException(401, message, _CHALLENGE)
         key = digest(secret)
         tokens = await self.tokens.get()
-        if key not in tokens:  # it may just have been created
-            tokens = await self.tokens.get(max_age=0)
-        token = tokens.get(key)
-        if token is None:
-            raise HTTPException(401, "The token is unknown or revoked", _CHALLENGE)
+        token = tokens.get(key) or await self._just_created(request, key)
         if token.expired:
             raise HTTPException(401, f"The token {token.name} expired at {token.expires_at}", _CHALLENGE)
         return token
+
+    async def _just_created(self, request: Request, key: str) -> Token:
+        """Only unknown tokens come here, so a stale job never locks out the others at its address."""
+        address = request.client.host if request.client else ""
+        if seconds := self._failed.seconds_to_wait(address):
+            message = "The token is unknown or revoked, and too many logins have failed. A valid token still works"
+            raise HTTPException(429, message, {"Retry-After": str(seconds)})
+        tokens = await self.tokens.get(max_age=0)
+        if key not in tokens:
+            self._failed.add(address)
+            raise HTTPException(401, "The token is unknown or revoked", _CHALLENGE)
+        return tokens[key]
 
     def _read(self) -> dict[str, Token]:
         tokens = read_tokens(self._store)

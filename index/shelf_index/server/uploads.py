@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 ABANDONED_SECONDS = 24 * 3600
 
 _FIELDS_SIZE = 8 << 20  # beside the file comes all of its metadata, a README included
+_MAX_PARTS = 10_000  # each classifier and each requirement is one
+_LONGEST_VALUE = 256  # more than a field that is kept can rightly have
 _BATCH = 1 << 20
 _KEPT_FIELDS = (b":action", b"sha256_digest")
 _DISPOSITION = b"content-disposition"
@@ -85,7 +87,7 @@ def _too_large(limit: int) -> HTTPException:
 class _Form:
     def __init__(self, boundary: bytes, folder: Path, limit: int) -> None:
         self._folder, self._limit = folder, limit
-        self._received = self._size = 0
+        self._received = self._size = self._parts = 0
         self._header = self._field = b""
         self._values: dict[bytes, bytes] = {}
         self._path: Path | None = None
@@ -107,7 +109,7 @@ class _Form:
         self._received += len(data)
         self._parser.write(data)
         if self._received - self._size > _FIELDS_SIZE:
-            raise HTTPException(413, "The form's other fields are too large")
+            raise HTTPException(413, f"The form's other fields are over the limit of {_FIELDS_SIZE >> 20} MiB")
 
     def result(self) -> Path:
         if not self._complete:
@@ -123,6 +125,9 @@ class _Form:
 
     def _begin_part(self) -> None:
         self._field = b""
+        self._parts += 1
+        if self._parts > _MAX_PARTS:
+            raise HTTPException(413, f"The form is over the limit of {_MAX_PARTS:,} parts")
 
     def _add_to_header(self, data: bytes, start: int, end: int) -> None:
         self._header += data[start:end]
@@ -144,7 +149,8 @@ class _Form:
 
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
         if self._field in _KEPT_FIELDS:
-            self._values[self._field] = self._values.get(self._field, b"") + data[start:end]
+            value = self._values.get(self._field, b"") + data[start:end]
+            self._values[self._field] = value[:_LONGEST_VALUE]
         elif self._field == b"content" and self._path:
             self._size += end - start
             if self._size > self._limit:

@@ -21,7 +21,7 @@ def test_each_method_that_is_overridden_is_still_uvicorns():
 @pytest.mark.parametrize(
     ("owner", "attributes"),
     [
-        (HttpToolsProtocol, {"cycle", "loop", "scope", "transport"}),
+        (HttpToolsProtocol, {"cycle", "headers", "loop", "scope", "transport"}),
         (RequestResponseCycle, {"disconnected", "message_event", "response_complete", "transport"}),
     ],
 )

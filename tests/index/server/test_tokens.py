@@ -144,3 +144,27 @@ def test_public_opens_reading_but_not_uploads(store, serve, new_token):
 
 def test_another_address_than_loopback_needs_tokens(shelf, store):
     assert "--public" in shelf("serve", "--host", "0.0.0.0", code=2).err
+
+
+PASTED = ["{}\r", "{}\r\n", " {} ", "\ufeff{}\r", '"{}"', "__token__:{}", "https://__token__:{}@wheels.example.com/"]
+
+
+def test_a_token_is_revoked_however_it_was_pasted(shelf, store, new_token):
+    for form in [*PASTED, "\udcff\udcfe{}\r"]:  # the last is what bash leaves of a UTF-16 file
+        assert shelf("token", "revoke", form.format(new_token("ci"))).out == "Revoked ci\n"
+    assert shelf("token", "revoke", new_token("ci").upper()).out == "Revoked ci\n"
+    new_token("ci\r")
+    assert shelf("token", "revoke", "\ufeffci\r").out == "Revoked ci\n"
+
+    first, second = new_token("first"), new_token("second")
+    assert "several tokens" in shelf("token", "revoke", f"{first}\n{second}", code=2).err
+    for part in (first[:30], first.removeprefix("shelf_")):
+        refusal = shelf("token", "revoke", part, code=2).err
+        assert "cut short" in refusal and part not in refusal
+    assert len(tokens.read_tokens(store)) == 2
+
+
+def test_a_token_logs_in_however_it_was_pasted(store, serve, new_token):
+    token, server = new_token("images"), serve()
+    assert {server.status("/", form.format(token).encode()) for form in PASTED} == {200}
+    assert server.status("/", token + "0") == 401
