@@ -13,6 +13,21 @@ from shelf.support.files import read_text
 from shelf_index.errors import UsageError, did_you_mean
 
 MAX_BYTES = 1 << 20
+MAX_DEPTH = 32  # of brackets, and of the parts of a key
+_MOST_PROBLEMS = 50
+# Strings and comments are matched only to step over them. None needs its end, so the scan never goes back.
+_TOKEN = re.compile(
+    r"""
+      "{3} (?: [^"\\]++ | \\. | "(?!"") )*+ "{0,5}
+    | '{3} (?: [^']++ | '(?!'') )*+ '{0,5}
+    | " (?: [^"\\\n]++ | \\. )*+ "?
+    | ' [^'\n]*+ '?
+    | \# [^\n]*+
+    | [][{}.,=\n]
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
 Model = TypeVar("Model", bound=BaseModel)
 
 _EXPECTED = {
@@ -25,29 +40,54 @@ _EXPECTED = {
 }
 
 
-def read_model(path: Path, model: type[Model]) -> Model:
+def read_toml(path: Path) -> dict[str, Any]:
     text = _read_text(path)
+    _check_depth(path, text)
     try:
         # Floats stay as they were typed: a bare 3.10 must not become 3.1.
-        data = tomllib.loads(text, parse_float=str)
-    except (ValueError, RecursionError) as error:
+        return tomllib.loads(text, parse_float=str)
+    except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}", 'Text needs straight quotes: key = "value"') from None
+
+
+def read_model(path: Path, model: type[Model]) -> Model:
+    data = read_toml(path)
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        problems = (_describe(path, model, problem) for problem in error.errors())
+        problems = (_describe(path, model, problem) for problem in error.errors()[:_MOST_PROBLEMS])
         raise UsageError("\n".join(dict.fromkeys(problems))) from None
 
 
 def _read_text(path: Path) -> str:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UsageError(f"{path} is over the limit of 1 MiB for a TOML file", "Check that it is the right file")
-        return read_text(path)
+        return read_text(path, MAX_BYTES)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}", "Check the path and its permissions") from None
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text: {error}", "Save the file as UTF-8") from None
+
+
+def _check_depth(path: Path, text: str) -> None:
+    """Before parsing, since tomllib's time and memory grow with the square of a key's parts."""
+    brackets = 0
+    parts = 1
+    for token in _TOKEN.finditer(text):
+        mark = text[token.start()]
+        if mark == ".":
+            parts += 1
+        elif mark in "[{":
+            brackets += 1
+        elif mark in "]}":
+            brackets -= 1
+        elif mark in ",=\n":
+            parts = 1
+        if max(brackets, parts) > MAX_DEPTH:
+            line = text.count("\n", 0, token.start()) + 1
+            raise UsageError(
+                f"{path}: line {line} is over the limit of {MAX_DEPTH} nested brackets, or parts of a dotted key",
+                "Look there for a missing bracket or quote",
+            )
 
 
 def _describe(path: Path, model: type[BaseModel], problem: ErrorDetails) -> str:

@@ -1,5 +1,6 @@
 """Archives from a URL, or from the index that pip is set up for. No code of theirs is run."""
 
+import errno
 import hashlib
 import logging
 import tempfile
@@ -9,7 +10,6 @@ from threading import Event
 
 from packaging.utils import canonicalize_version
 
-from shelf.sources.archives import MAX_UNPACKED
 from shelf.sources.git import not_cached
 from shelf.sources.indexes import TIMEOUT, PipSettings, local_path, pip_session, places_of, sdists_at
 from shelf.support.hashing import digest_of, file_digest
@@ -18,6 +18,8 @@ from shelf.support.secrets import redact, scrub
 from shelf_index.errors import Refused, StoreError, UsageError, did_you_mean
 
 logger = logging.getLogger(__name__)
+
+MAX_DOWNLOAD = 40 << 30
 
 _ARCHIVE = "archive"
 _CHUNK = 1 << 20
@@ -77,6 +79,7 @@ def _confirmation(folder: Path, wanted: str) -> Path:
 
 def _chunks(url: str, settings: PipSettings) -> Iterator[bytes]:
     if url.startswith("file:"):
+        _check_size(url, local_path(url).stat().st_size)
         with local_path(url).open("rb") as file:
             while chunk := file.read(_CHUNK):
                 yield chunk
@@ -84,7 +87,15 @@ def _chunks(url: str, settings: PipSettings) -> Iterator[bytes]:
     headers = {"Accept-Encoding": "identity"}
     with pip_session(settings) as session, session.get(url, headers=headers, stream=True, timeout=TIMEOUT) as reply:
         reply.raise_for_status()
+        declared = reply.headers.get("content-length", "")
+        if declared.isdecimal():
+            _check_size(url, float(declared))
         yield from reply.iter_content(_CHUNK)
+
+
+def _check_size(url: str, size: float) -> None:
+    if size > MAX_DOWNLOAD:
+        raise Refused(f"{scrub(url)} is over the limit of {MAX_DOWNLOAD >> 30} GiB for a download", "Check the address")
 
 
 def _download(url: str, target: Path, settings: PipSettings, stop: Event | None = None) -> str:
@@ -96,9 +107,10 @@ def _download(url: str, target: Path, settings: PipSettings, stop: Event | None 
                     raise InterruptedError("interrupted")
                 digest.update(chunk)
                 file.write(chunk)
-                if file.tell() > MAX_UNPACKED:
-                    raise Refused(f"{scrub(url)} is over the limit of 40 GiB", "Check the address")
+                _check_size(url, file.tell())
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise OSError(error.errno, error.strerror, str(target)) from None
         raise StoreError(scrub(f"cannot download {url}: {error}"), "Check the address and the network") from None
     return digest.hexdigest()
 

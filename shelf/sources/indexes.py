@@ -17,9 +17,11 @@ from pypi_simple import (
     UnsupportedRepoVersionError,
 )
 
+from shelf.support.files import read_bytes
 from shelf.support.http import http_session
 from shelf.support.secrets import scrub
 from shelf_index.errors import StoreError
+from shelf_index.json_input import checked_json
 
 TIMEOUT = 120
 
@@ -86,13 +88,15 @@ def _packages_at(place: str, project: str, settings: PipSettings) -> list[Distri
     if reply.status_code == requests.codes.not_found:
         return []
     reply.raise_for_status()
+    if "json" in reply.headers.get("content-type", "").lower():
+        checked_json(reply.content)
     return ProjectPage.from_response(reply, project).packages
 
 
 def _in_folder(place: str, project: str) -> list[DistributionPackage]:
     page = local_path(place) / "index.html"
     if page.is_file():
-        return ProjectPage.from_html(project, page.read_bytes(), base_url=place).packages
+        return ProjectPage.from_html(project, read_bytes(page), base_url=place).packages
     packages = []
     for path in local_path(place).glob("*"):
         packages.append(DistributionPackage.from_link(Link(path.name, path.as_uri(), {}), project))

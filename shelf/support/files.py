@@ -1,11 +1,16 @@
 """Files and folders that appear whole or not at all, since caches are shared by processes that can be killed."""
 
+import io
 import json
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from shelf_index.errors import UsageError
+
+MAX_READ = 64 << 20
 
 
 def _beside(path: Path) -> Path:
@@ -38,6 +43,16 @@ def filling(folder: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path, limit: int = MAX_READ) -> bytes:
+    """A file that a user named. It can be a pipe or a device, whose size only reading tells."""
+    with path.open("rb") as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise UsageError(f"{path} is over the limit of {limit >> 20} MiB", "Check that it is the right file")
+    return data
+
+
+def read_text(path: Path, limit: int = MAX_READ) -> str:
     """A file that a user saved: UTF-8 or UTF-16, with or without a byte-order mark, and with any line ends."""
-    return path.read_text(json.detect_encoding(path.read_bytes()))
+    data = read_bytes(path, limit)
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()

@@ -37,14 +37,24 @@ def using(folder: Path) -> Iterator[None]:
 
 
 def is_in_use(folder: Path) -> bool:
+    """Also where that cannot be told, since what is not in use gets deleted."""
+    marker = folder / _IN_USE
     try:
-        with (folder / _IN_USE).open("r+") as file:
-            return not _take(file, fcntl.LOCK_EX)
+        with marker.open("r+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (FileNotFoundError, NotADirectoryError):
         return False
+    except BlockingIOError:
+        return True
     except OSError as error:
-        logger.warning("cannot tell whether %s is in use: %s", folder, error.strerror)
-        return False
+        logger.warning(
+            "cannot tell whether %s is in use (%s), so it stays. If no build is running, delete %s and try again",
+            folder,
+            error.strerror,
+            marker,
+        )
+        return True
+    return False
 
 
 def _take(file: IO[str], kind: int) -> bool:
@@ -63,6 +73,6 @@ def _take(file: IO[str], kind: int) -> bool:
 def _warn_once(cause: str | None) -> None:
     logger.warning(
         "files in the cache cannot be locked (%s), so commands that run together may repeat each other's work, "
-        "and `shelf clean` cannot see a running build",
+        "and `shelf clean` spares whatever a build has used",
         cause,
     )

@@ -92,7 +92,7 @@ def test_a_recipe_in_any_spelling(typed):
         (SOURCE, "name: this key is required"),
         ('name = "../x"\n' + SOURCE, "is not a name"),
         ("name = demo", "is not valid TOML"),
-        pytest.param("a = " + "[" * 5000, "is not valid TOML", id="deep"),
+        pytest.param("a = " + "[" * 5000, "line 1 is over the limit of 32", id="deep"),
         pytest.param(RECIPE + "#" * (1 << 20), "over the limit of 1 MiB", id="huge"),
     ],
 )

@@ -176,7 +176,7 @@ def claiming_a_terabyte():
         (tar_with("link", type=tarfile.SYMTYPE, linkname="../.."), "outside"),
         (zip_with("../escaped"), "climbs out"),
         (zip_with("link", "../..", 0o120777), "climbs out"),
-        (claiming_a_terabyte(), "over the limits"),
+        (claiming_a_terabyte(), "over the limit of 40 GiB"),
         (tar_with("file", size=1 << 22)[:2000], "not a whole tar or zip"),
         (zip_with("file")[:-10], "not a whole tar or zip"),
         (zip_with("README"), "no pyproject.toml or setup.py"),
