@@ -15,6 +15,7 @@ from shelf.support.names import loose_name
 from shelf_index.errors import UsageError, did_you_mean
 
 RECIPE_FILE = "recipe.toml"
+_PATCH_SUFFIXES = (".patch", ".diff")
 # A recipe's own tables, or those of shelf.toml for it, with the folder that their paths start from.
 Origin = tuple[Variants, Path]
 
@@ -66,7 +67,7 @@ def load_recipe(
     data.setdefault("project", file.name)
     source = data.setdefault("source", {})
     if source.get("patches") is None:
-        source["patches"] = [{"file": str(path)} for path in sorted(folder.glob("*.patch"))]
+        source["patches"] = [{"file": str(path)} for path in _patches_beside(folder, origins)]
     recipe = Recipe(
         **data,
         name=file.name,
@@ -78,6 +79,23 @@ def load_recipe(
     )
     check_recipe(recipe, folder / RECIPE_FILE)
     return recipe
+
+
+def _patches_beside(folder: Path, origins: Iterable[Origin]) -> list[Path]:
+    """All but hidden files, such as macOS's `._fix.patch`, and those that `extra_patches` gives their own terms."""
+    named = set()
+    for variants, base in origins:
+        groups = (variants.vendor, variants.arch, variants.toolchain, variants.option)
+        for layer in (variants, *(layer for group in groups for layer in group.values())):
+            for patch in layer_data(layer, base).get("source", {}).get("extra_patches", ()):
+                if patch.get("file"):
+                    named.add(Path(patch["file"]).resolve())
+    patches = []
+    for path in sorted(folder.iterdir()):
+        is_patch = path.suffix.lower() in _PATCH_SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+        if is_patch and path.resolve() not in named:
+            patches.append(path)
+    return patches
 
 
 def _meant_by(typed: str, names: Collection[str], what: str) -> str | None:
