@@ -25,7 +25,7 @@ from shelf_index.state.channel_state import FORMAT, ChannelState, empty_state, i
 from shelf_index.state.formats import UnreadableState, decode, encode
 from shelf_index.state.records import DebugFile, Entry, Evidence, Release
 from shelf_index.stores import ConditionFailed, Store
-from shelf_index.stores.base import NEW_STORE, sha256_of
+from shelf_index.stores.base import NEW_STORE, TooLarge, sha256_of
 from shelf_index.stores.probe import prove
 from shelf_index.stores.retry import attempts
 
@@ -253,7 +253,7 @@ class Channel:
         for name in set(list_channels(self.store)) - {self.name}:
             try:
                 states.append(Channel(self.store, name).read())
-            except UnreadableState as error:  # one bad channel must not stop the others
+            except (UnreadableState, TooLarge) as error:  # one bad channel must not stop the others
                 logger.warning("%s is left off the front page: %s", name, error.message)
         return states
 
@@ -339,7 +339,7 @@ def resolve(store: Store, name: str) -> Named:
 def unknown_name(store: Store, name: str) -> UsageError:
     known = []
     for channel in list_channels(store):
-        with suppress(UnreadableState):  # it only offers no names
+        with suppress(UnreadableState, TooLarge):  # it only offers no names
             known += Channel(store, channel).read().names()
     tags = [tag for tag in known if is_tag(tag) and is_tag(name)]
     hint = did_you_mean(name, tags or known) or "Nothing is published there yet"

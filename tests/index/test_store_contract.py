@@ -133,6 +133,7 @@ def test_a_look_alike_is_refused_before_it_holds_state(shelf, bucket, minio, mon
     def drop(params, **_):
         if flaw == "slash" and params["Key"].endswith("/"):
             params["Body"] = b""
+            del params["ContentMD5"]
         params.pop(flaw.replace("-", ""), None)
 
     bucket.client.meta.events.register("provide-client-params.s3.PutObject", drop)

@@ -37,6 +37,7 @@ def test_a_stored_file_past_a_limit_is_refused(folder, key, command):
 
     os.truncate(folder.path(key), 10 * MAX_BYTES)  # a hole, which takes no room
     assert "limit of 256 MiB" in capped_shelf(*command, code=4)
+    assert publish_build(folder, channel="other-gfx942").project == "apex"
 
 
 def test_json_that_could_not_be_read_again_is_not_written(store, monkeypatch):

@@ -20,6 +20,10 @@ class ConditionFailed(Exception):
     """The key was not as the writer last saw it. A write whose reply was lost looks the same, so read again."""
 
 
+class TooLarge(StoreError):
+    """A JSON file that is over the limit."""
+
+
 class DiskFull(StoreError):
     """A folder store's disk, or its owner's quota, has no room for a write."""
 
@@ -117,7 +121,7 @@ class Store(ABC):
             check_json_size(size)
         except OverLimit as error:
             hint = "If it is damaged, restore it from a backup. A channel that has grown so needs `shelf gc`"
-            raise StoreError(f"{self.location}/{key} is refused: {error}", hint) from None
+            raise TooLarge(f"{self.location}/{key} is refused: {error}", hint) from None
 
 
 def check_key(key: str) -> str:
