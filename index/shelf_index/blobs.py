@@ -1,4 +1,4 @@
-"""The files that never change: `<channel>/blobs/<sha256>/<filename>`, and beside a wheel its METADATA and record."""
+"""The files that never change: `<channel>/blobs/<sha256>/<filename>`, and beside a wheel its small files."""
 
 import hashlib
 import io
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shelf_index.errors import StoreError
+from shelf_index.kernels import KernelTable, decode_table, encode_table
 from shelf_index.state.records import DebugFile, Entry
 from shelf_index.stores import ConditionFailed, Store
 from shelf_index.stores.base import sha256_of
@@ -18,6 +19,7 @@ from shelf_index.stores.retry import attempts
 
 METADATA = ".metadata"  # PEP 658
 RECORD = ".build.json"
+KERNELS = ".kernels.json.gz"  # no state names it: a wheel that an earlier shelf published has none
 
 _FSCK_HINT = "Run `shelf fsck`, and publish the file again"
 
@@ -31,6 +33,7 @@ class Upload:
     metadata: bytes | None = None
     record: bytes | None = None
     debug: Mapping[str, Path] = field(default_factory=dict)  # the files of `entry.debug`, by build id
+    kernels: KernelTable | None = None
 
     @property
     def build_record(self) -> dict[str, Any] | None:
@@ -47,6 +50,8 @@ class Upload:
             put_small(store, key + METADATA, self.metadata)
         if self.record is not None:
             put_small(store, key + record_suffix(self.entry), self.record)
+        if self.kernels is not None:
+            put_small(store, key + KERNELS, encode_table(self.kernels))
         return mended
 
 
@@ -105,6 +110,20 @@ def read_sidecar(store: Store, channel: str, entry: Entry, suffix: str) -> bytes
     if suffix == METADATA and sha256_of([stored.data]) != entry.metadata_sha256:
         raise damaged(store, key)
     return stored.data
+
+
+def read_kernels(store: Store, channel: str, entry: Entry) -> KernelTable | None:
+    """None if the store does not know them. A wheel without device code has an empty table."""
+    if not entry.targets:
+        return KernelTable()
+    key = entry.path(channel) + KERNELS
+    stored = store.read(key)
+    if stored is None:
+        return None
+    table = decode_table(stored.data)
+    if table is None:
+        raise damaged(store, key)
+    return table
 
 
 def download(store: Store, channel: str, entry: Entry, folder: Path) -> Path:

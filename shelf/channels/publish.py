@@ -14,6 +14,7 @@ from packaging.version import Version
 from shelf.channels.names import split_channel, stored_channel
 from shelf.channels.store import absence
 from shelf.channels.user import current_user
+from shelf.wheels.kernels.table import kernel_table
 from shelf.wheels.record import BuildRecord
 from shelf.wheels.report import WheelReport
 from shelf.wheels.scan import scan_wheel
@@ -47,7 +48,7 @@ def publish_report(
     require: Require | None = None,
 ) -> Entry:
     """Publishes a wheel that has been verified, with the debug files that were split from it."""
-    upload = upload_of(report, evidence, unused=unused, debug=debug)
+    upload = upload_of(report, evidence, unused=unused, debug=debug, arch=split_channel(channel)[1])
     return Channel(store, channel).publish(upload, require)[0]
 
 
@@ -128,7 +129,7 @@ def checked(
         raise Refused(
             f"{path.name} is not a wheel", "Other files join a release: `shelf release create TAG --asset FILE`"
         )
-    report = scan_wheel(path)
+    report = scan_wheel(path, [arch])
     for warning in require_sound(report, arch, None, exclude, unused, jit=jit):
         notify(f"warning: {report.filename}: {warning}")
     return report
@@ -141,8 +142,12 @@ def upload_of(
     unused: Sequence[str] | None = None,
     by: str | None = None,
     debug: Mapping[DebugFile, Path] | None = None,
+    arch: str | None = None,
 ) -> Upload:
-    """`unused` is None where nobody was asked which binaries the image never loads."""
+    """`unused` is None where nobody was asked which binaries the image never loads.
+
+    The table of kernels is for `arch`, else for those that the wheel was scanned for.
+    """
     debug = debug or {}
     if not _FILENAME.fullmatch(report.filename):
         hint = "A project's name starts and ends with an ASCII letter or digit, and tags hold no spaces or signs"
@@ -167,11 +172,12 @@ def upload_of(
         debug=tuple(debug),
     )
     debug_paths = {file.build_id: path for file, path in debug.items()}
+    kernels = kernel_table(report, [arch] if arch else report.kernel_archs) if report.targets else None
     if report.record is None:
-        return Upload(entry, report.path, report.metadata, debug=debug_paths)
+        return Upload(entry, report.path, report.metadata, debug=debug_paths, kernels=kernels)
     entry = replace(entry, unused=(*report.record.expect.unused, *(unused or ())))
     record = report.record.model_dump_json(indent=2).encode()
-    return Upload(_built(entry, report.record), report.path, report.metadata, record, debug_paths)
+    return Upload(_built(entry, report.record), report.path, report.metadata, record, debug_paths, kernels)
 
 
 def _built(entry: Entry, record: BuildRecord) -> Entry:

@@ -222,7 +222,7 @@ class Expect(Table):
     unused: Texts = []
     """Globs of binaries that the image never loads, such as those for other archs or for another vendor."""
     kernels: Texts = []
-    """Globs of demangled names. Each must match a kernel that has a body in the arch's code."""
+    """Globs of demangled names. Each must match a kernel for the arch, and all that it matches must have a body."""
     jit: bool = False
     """The wheel may cover its arch only through JIT, from PTX or SPIR-V."""
     native: bool = False

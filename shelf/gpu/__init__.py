@@ -10,6 +10,8 @@ from shelf.gpu.vendor import Bundle, Fit, Gpu, Vendor, library_stem, matches, so
 from shelf_index.errors import Refused, UsageError, did_you_mean
 
 __all__ = [
+    "AMD",
+    "NVIDIA",
     "VENDORS",
     "Bundle",
     "Fit",

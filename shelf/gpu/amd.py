@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shelf.gpu.amd_bundles import read_bundles
 from shelf.gpu.region import Region
-from shelf.gpu.vendor import Bundle, Fit, Gpu, Vendor, select_visible
+from shelf.gpu.vendor import Bundle, CodeReader, Fit, Gpu, Vendor, select_visible
 
 logger = logging.getLogger(__name__)
 
@@ -131,8 +131,8 @@ class Amd(Vendor):
             for_rocr = ",".join(str(gpu.index) for gpu in gpus)
         return {"ROCR_VISIBLE_DEVICES": for_rocr, "HIP_VISIBLE_DEVICES": renumbered, "CUDA_VISIBLE_DEVICES": renumbered}
 
-    def read_bundles(self, region: Region) -> Iterator[Bundle]:
-        return read_bundles(region)
+    def read_bundles(self, region: Region, reader: CodeReader) -> Iterator[Bundle]:
+        return read_bundles(region, reader)
 
     def code_object_target(self, abi_version: int, flags: int) -> str:
         machine = flags & 0xFF

@@ -5,11 +5,12 @@ import re
 import zlib
 from collections.abc import Iterator
 from struct import Struct
+from typing import IO, NamedTuple
 
 import zstandard
 
-from shelf.gpu.region import Damaged, Region
-from shelf.gpu.vendor import Bundle
+from shelf.gpu.region import Damaged, Region, require_code_object_size, require_real_ratio
+from shelf.gpu.vendor import Bundle, CodeReader
 
 _PLAIN_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _PLAIN_HEADER = Struct("<24sQ")  # magic, count
@@ -25,29 +26,49 @@ _TABLE_BYTES = 32 << 10  # the table comes first, and this holds some 400 entrie
 _MAX_ENTRIES = 400
 _MAX_ID = 256
 _STEP = 4096
+_CHUNK = 256 << 10
 
 
-def read_bundles(region: Region) -> Iterator[Bundle]:
+class _Entry(NamedTuple):
+    offset: int
+    size: int
+    target: str
+
+
+def read_bundles(region: Region, reader: CodeReader) -> Iterator[Bundle]:
     offset = region.skip_zeros(0)
     while offset < region.size:
         rest = region.rest(offset)
         if rest.peek(0, 4) == _COMPRESSED_MAGIC:
-            bundle, size = _compressed(rest)
+            bundle, size = _compressed(rest, reader)
         else:
-            targets, size = _table(rest, rest.size)
-            bundle = Bundle("rocm", targets)
+            entries, size = _table(rest, rest.size)
+            for entry in _wanted(entries, reader):
+                reader.read(entry.target, rest.part(entry.offset, entry.size, "an offload bundle").whole())
+            bundle = Bundle("rocm", tuple(entry.target for entry in entries))
         yield bundle
         offset = region.skip_zeros(offset + size)
 
 
-def _table(head: Region, room: int) -> tuple[tuple[str, ...], int]:
-    """The targets that have code, and the bundle's size, which must be within `room`."""
+def _wanted(entries: list[_Entry], reader: CodeReader) -> Iterator[_Entry]:
+    """In the order in which they lie."""
+    end = 0
+    for entry in sorted(entries):
+        if entry.offset < end:
+            raise Damaged("an offload bundle's entries overlap")
+        end = entry.offset + entry.size
+        if reader.wants(entry.target):
+            yield entry
+
+
+def _table(head: Region, room: int) -> tuple[list[_Entry], int]:
+    """The entries that have code, and the bundle's size, which must be within `room`."""
     magic, count = head.unpack(_PLAIN_HEADER, 0, "an offload bundle")
     if magic != _PLAIN_MAGIC:
         raise Damaged("an offload bundle has an unknown magic number")
     if not 0 < count <= _MAX_ENTRIES:
         raise Damaged(f"an offload bundle claims {count} entries")
-    targets = []
+    entries = []
     position, end = _PLAIN_HEADER.size, 0
     for _ in range(count):
         offset, size, id_length = head.unpack(_ENTRY, position, "an offload bundle's table")
@@ -57,8 +78,8 @@ def _table(head: Region, room: int) -> tuple[tuple[str, ...], int]:
         position += _ENTRY.size + id_length
         end = max(end, offset + size)
         if size and not entry_id.startswith(b"host-"):
-            targets.append(_target(entry_id))
-    return tuple(targets), max(end, position)
+            entries.append(_Entry(offset, size, _target(entry_id)))
+    return entries, max(end, position)
 
 
 def _target(entry_id: bytes) -> str:
@@ -67,7 +88,7 @@ def _target(entry_id: bytes) -> str:
     raise Damaged(f"an offload bundle names the unknown target {entry_id.decode(errors='replace')!r}")
 
 
-def _compressed(region: Region) -> tuple[Bundle, int]:
+def _compressed(region: Region, reader: CodeReader) -> tuple[Bundle, int]:
     _, version, method = region.unpack(_COMPRESSED_HEADER, 0, "a compressed bundle")
     if version not in _SIZES or method not in _METHODS:
         raise Damaged(f"a compressed bundle has version {version} and method {method}, which shelf does not know")
@@ -82,21 +103,67 @@ def _compressed(region: Region) -> tuple[Bundle, int]:
         else:
             length = _zlib_length(region.rest(start), raw_size)
         payload = region.part(start, length, "a compressed bundle")
-        head = _zstd_head(payload) if compression == "zstd" else _zlib_head(payload)
+        require_real_ratio(payload.size, raw_size)
+        head = _take(_unpacking(payload, compression), _TABLE_BYTES)
+        entries, _ = _table(Region(io.BytesIO(head), 0, len(head)), raw_size)
+        _read_packed(_unpacking(payload, compression), entries, reader)
     except (zlib.error, zstandard.ZstdError) as error:
         raise Damaged(f"a compressed bundle does not unpack ({error})") from None
-    targets, _ = _table(Region(io.BytesIO(head), 0, len(head)), raw_size)
-    return Bundle("rocm", targets, compression), start + length
+    return Bundle("rocm", tuple(entry.target for entry in entries), compression), start + length
 
 
-def _zstd_head(payload: Region) -> bytes:
-    # One block, at most 128 KiB, gives the table. Clang asks for windows beyond zstd's default limit.
-    reader = zstandard.ZstdDecompressor(max_window_size=1 << 31).stream_reader(payload.peek(0, 160 << 10))
-    return reader.read(_TABLE_BYTES)
+def _read_packed(stream: IO[bytes], entries: list[_Entry], reader: CodeReader) -> None:
+    """Unpacks as far as the last wanted code object, and holds one at a time."""
+    position = 0
+    for entry in _wanted(entries, reader):
+        require_code_object_size(entry.size)
+        while position < entry.offset and (skipped := stream.read(min(_CHUNK, entry.offset - position))):
+            position += len(skipped)
+        code = _take(stream, entry.size)
+        position += len(code)
+        if position != entry.offset + entry.size:
+            raise Damaged("a compressed bundle is not of its stated size")
+        reader.read(entry.target, code)
 
 
-def _zlib_head(payload: Region) -> bytes:
-    return zlib.decompressobj().decompress(payload.peek(0, 2 * _TABLE_BYTES), _TABLE_BYTES)
+def _take(stream: IO[bytes], size: int) -> bytes:
+    """In pieces, so that a false size costs no memory."""
+    taken = io.BytesIO()
+    while piece := stream.read(min(_CHUNK, size - taken.tell())):
+        taken.write(piece)
+    return taken.getvalue()
+
+
+def _unpacking(payload: Region, compression: str) -> IO[bytes]:
+    if compression == "zlib":
+        return _Inflater(payload)
+    # Clang asks for windows beyond zstd's default limit.
+    return zstandard.ZstdDecompressor(max_window_size=1 << 31).stream_reader(_Packed(payload))
+
+
+class _Packed(io.BytesIO):
+    """A region as a stream."""
+
+    def __init__(self, payload: Region) -> None:
+        self._payload, self._position = payload, 0
+
+    def read(self, size: int | None = _CHUNK, /) -> bytes:
+        data = self._payload.peek(self._position, size or 0)
+        self._position += len(data)
+        return data
+
+
+class _Inflater(io.BytesIO):
+    def __init__(self, payload: Region) -> None:
+        self._packed, self._stream = _Packed(payload), zlib.decompressobj()
+
+    def read(self, size: int | None = _CHUNK, /) -> bytes:
+        while size and not self._stream.eof:
+            packed = self._stream.unconsumed_tail or self._packed.read(_STEP)
+            data = self._stream.decompress(packed, size)
+            if data or not packed:
+                return data
+        return b""
 
 
 def _zstd_length(payload: Region) -> int:

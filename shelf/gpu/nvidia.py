@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from shelf.gpu.nvidia_fatbin import read_fatbins
 from shelf.gpu.region import Region
-from shelf.gpu.vendor import Bundle, Fit, Gpu, Vendor, select_visible
+from shelf.gpu.vendor import Bundle, CodeReader, Fit, Gpu, Vendor, select_visible
 from shelf.support.programs import run_program
 from shelf_index.errors import Refused
 
@@ -113,8 +113,8 @@ class Nvidia(Vendor):
         # CUDA numbers GPUs otherwise than nvidia-smi, and a container again otherwise; a UUID holds everywhere.
         return {"CUDA_VISIBLE_DEVICES": _names(gpus) or "-1"}
 
-    def read_bundles(self, region: Region) -> Iterator[Bundle]:
-        return read_fatbins(region)
+    def read_bundles(self, region: Region, reader: CodeReader) -> Iterator[Bundle]:
+        return read_fatbins(region, reader)
 
     def code_object_target(self, abi_version: int, flags: int) -> str:
         if abi_version >= 8:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import lz4.block
 import zstandard
 
-from shelf.gpu.region import Damaged, Region
-from shelf.gpu.vendor import Bundle
+from shelf.gpu.region import Damaged, Region, require_code_object_size, require_real_ratio
+from shelf.gpu.vendor import Bundle, CodeReader
 
 _MAGIC = 0xBA55ED50
 _HEADER = Struct("<I2xHQ")  # magic, header size, size of the entries
@@ -30,13 +30,16 @@ class _Entry(NamedTuple):
     raw_size: int
 
 
-def read_fatbins(region: Region) -> Iterator[Bundle]:
+def read_fatbins(region: Region, reader: CodeReader) -> Iterator[Bundle]:
     offset = region.skip_zeros(0)
     while offset < region.size:
         magic, header_size, size = region.unpack(_HEADER, offset, "a fat binary")
         if magic != _MAGIC or header_size < _HEADER.size:
             raise Damaged("a fat binary has an unknown magic number")
         entries = list(_entries(region.part(offset + header_size, size, "a fat binary")))
+        for entry in entries:
+            if reader.wants(entry.target):
+                reader.read(entry.target, _unpack(entry))
         compressions = [entry.compression for entry in entries if entry.compression]
         yield Bundle(
             "cuda",
@@ -87,12 +90,14 @@ def _has_code(entry: _Entry) -> bool:
 
 
 def _unpack(entry: _Entry) -> bytes:
-    data = entry.payload.peek(0, entry.payload.size)
+    require_code_object_size(entry.raw_size)
+    require_real_ratio(entry.payload.size, entry.raw_size)
+    data = entry.payload.whole()
     try:
         if entry.compression == "zstd":
             return zstandard.ZstdDecompressor().stream_reader(data).read(entry.raw_size)
         if entry.compression == "lz4":
             return bytes(lz4.block.decompress(data, uncompressed_size=entry.raw_size))
-    except (zstandard.ZstdError, lz4.block.LZ4BlockError) as error:
+    except (zstandard.ZstdError, lz4.block.LZ4BlockError, OverflowError) as error:
         raise Damaged(f"the code for {entry.target} does not unpack ({error})") from None
     return data

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from fnmatch import fnmatchcase
+from typing import Protocol
 
 from shelf.gpu.region import Region
 
@@ -34,6 +35,14 @@ class Bundle:
     compression: str | None = None
     has_code: bool = True
     embedded: bool = False  # it stands for all the code objects in a binary's data, among which the binary picks
+
+
+class CodeReader(Protocol):
+    """Is handed each code object that it wants, before the bundle that holds it is given."""
+
+    def wants(self, target: str) -> bool: ...
+
+    def read(self, target: str, data: bytes) -> None: ...
 
 
 class Fit(IntEnum):
@@ -89,7 +98,7 @@ class Vendor(ABC):
         """Variables that show exactly `gpus`, here or in a container started with `container_args`."""
 
     @abstractmethod
-    def read_bundles(self, region: Region) -> Iterator[Bundle]:
+    def read_bundles(self, region: Region, reader: CodeReader) -> Iterator[Bundle]:
         """The bundles of a section or of a file of its own. Raises `Damaged`."""
 
     @abstractmethod

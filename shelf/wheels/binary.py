@@ -1,13 +1,15 @@
 """From the bytes of one member to a `Binary`. Damage is recorded in the result and never raised."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 
 from shelf.gpu import VENDORS, Bundle, Vendor
 from shelf.gpu.region import Damaged, Region
 from shelf.wheels import elf
 from shelf.wheels.elf import Elf
 from shelf.wheels.embedded import embedded_bundles
+from shelf.wheels.kernels.reader import KernelReader
+from shelf.wheels.kernels.registered import registered_kernels
 from shelf.wheels.loader import loader_flaws
 from shelf.wheels.report import Binary
 from shelf.wheels.rpaths import read_rpaths
@@ -21,14 +23,15 @@ _DEBUG = (".debug_", ".zdebug_")
 _MAX_BUNDLES = 200_000
 
 
-def read_binary(path: str, region: Region) -> Binary:
-    """`region` starts with one of `MAGICS`."""
-    binary = Binary(path)
+def read_binary(path: str, region: Region, archs: Sequence[str] | None = None) -> Binary:
+    """`region` starts with one of `MAGICS`. `archs` are those whose kernels are read; None for all."""
+    binary, reader = Binary(path), KernelReader(archs)
     head = region.peek(0, MAGIC_LENGTH)
     try:
         for vendor in VENDORS:
             if head.startswith(vendor.bundle_magics):
-                return replace(binary, bundles=_bundles(vendor, region))
+                bundles = _bundles(vendor, region, reader)
+                return replace(binary, bundles=bundles, code_objects=tuple(reader.found))
         if not head.startswith(elf.MAGIC_64):
             return replace(binary, machine=_other_machine(region))
         file = Elf(region)
@@ -36,9 +39,11 @@ def read_binary(path: str, region: Region) -> Binary:
         for vendor in VENDORS:
             if file.header.machine == vendor.elf_machine:
                 target = vendor.code_object_target(file.header.abi_version, file.header.flags)
-                return replace(binary, bundles=(Bundle(vendor.runtime, (target,)),))
+                if reader.wants(target):
+                    reader.read(target, region.whole())
+                return replace(binary, bundles=(Bundle(vendor.runtime, (target,)),), code_objects=tuple(reader.found))
         binary = _host_binary(path, file)
-        return _with_device_code(binary, file)
+        return _with_device_code(binary, file, reader)
     except Damaged as error:
         return replace(binary, damage=str(error))
 
@@ -83,18 +88,24 @@ def _interpreter(file: Elf) -> str | None:
     return None
 
 
-def _with_device_code(binary: Binary, file: Elf) -> Binary:
+def _with_device_code(binary: Binary, file: Elf, reader: KernelReader) -> Binary:
     for vendor in VENDORS:
         if vendor.external_code_section and file.section(vendor.external_code_section):
             binary = replace(binary, external_code=True)
         elif section := file.section(vendor.section):
-            binary = replace(binary, bundles=binary.bundles + _bundles(vendor, section))
-    return replace(binary, bundles=(*binary.bundles, *embedded_bundles(file)))
+            binary = replace(binary, bundles=binary.bundles + _bundles(vendor, section, reader))
+    if reader.found and binary.machine == "x86_64":
+        binary = replace(binary, registered=registered_kernels(file))
+    bundles = (*binary.bundles, *embedded_bundles(file, reader))
+    return replace(binary, bundles=bundles, code_objects=tuple(reader.found))
 
 
-def _bundles(vendor: Vendor, region: Region) -> tuple[Bundle, ...]:
+def _bundles(vendor: Vendor, region: Region, reader: KernelReader) -> tuple[Bundle, ...]:
     alike: dict[Bundle, Bundle] = {}  # thousands of equal bundles share one object
-    bundles = tuple(alike.setdefault(bundle, bundle) for bundle in islice(vendor.read_bundles(region), _MAX_BUNDLES))
-    if len(bundles) == _MAX_BUNDLES:
-        raise Damaged(f"it holds {_MAX_BUNDLES} bundles or more")
-    return bundles
+    bundles = []
+    for bundle in vendor.read_bundles(region, reader):
+        bundles.append(alike.setdefault(bundle, bundle))
+        reader.end_bundle()
+        if len(bundles) == _MAX_BUNDLES:
+            raise Damaged(f"it holds {_MAX_BUNDLES} bundles or more")
+    return tuple(bundles)

@@ -21,11 +21,10 @@ DT_STRSZ = 10
 DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
 DYNAMIC_ENTRY = Struct("<qQ")
 NOTE = Struct("<III")  # the sizes of the owner's name and of the content, and the type
-NOTE_OWNER = b"GNU\0"
 
 _HEADER = Struct("<6xBBB7sHHI8xQQI2xHH2xHH")
 SEGMENT = Struct("<IIQQ8xQQQ")
-_SECTION = Struct("<IIQ8xQQI20x")
+_SECTION = Struct("<IIQ8xQQII16x")
 _VERNEED = Struct("<4xIII")  # file, first version, next
 _VERNAUX = Struct("<4xHHII")  # flags, number, name, next
 _VERDEF = Struct("<12xII")  # first name, next
@@ -76,6 +75,7 @@ class Section(NamedTuple):
     offset: int
     size: int
     link: int
+    info: int
 
 
 class VersionNeed(NamedTuple):
@@ -102,6 +102,13 @@ class Elf:
         for segment in self.segments(PT_LOAD):
             if segment.file_size:
                 self.region.part(segment.offset, segment.file_size, "the ELF file")
+
+    @property
+    def extent(self) -> int:
+        """Its size, where other data follows it. Linkers put one of its two tables last."""
+        header = self.header
+        sections_end = header.sections_offset + len(self.sections) * _SECTION.size
+        return max(sections_end, header.segments_offset + header.segment_count * SEGMENT.size)
 
     def at_address(self, address: int) -> Region | None:
         """The bytes that are loaded from there to the end of the segment."""
@@ -244,15 +251,17 @@ class Elf:
 
 def find_note(notes: Region, kind: int) -> bytes | None:
     """The content of the GNU note of this type."""
-    data, position = notes.peek(0, _MAX_NOTES), 0
+    return next(notes_in(notes.peek(0, _MAX_NOTES), b"GNU", kind), None)
+
+
+def notes_in(data: bytes, owner: bytes, kind: int) -> Iterator[bytes]:
+    position = 0
     while position + NOTE.size <= len(data):
         owner_size, size, found_kind = NOTE.unpack_from(data, position)
-        owner = position + NOTE.size
-        start = owner + round_up(owner_size, 4)
-        if found_kind == kind and data[owner:start] == NOTE_OWNER:
-            return data[start : start + size]
+        start = position + NOTE.size + round_up(owner_size, 4)
+        if found_kind == kind and data[position + NOTE.size : start].rstrip(b"\0") == owner:
+            yield data[start : start + size]
         position = start + round_up(size, 4)
-    return None
 
 
 def round_up(size: int, step: int) -> int:

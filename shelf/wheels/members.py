@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -44,7 +44,9 @@ def threads(archive: Archive) -> Iterator[Executor]:
 
 
 @contextmanager
-def open_member(archive: Archive, member: Member) -> Iterator[tuple[Scanned, Region | None]]:
+def open_member(
+    archive: Archive, member: Member, archs: Sequence[str] | None = None
+) -> Iterator[tuple[Scanned, Region | None]]:
     """Hash a member. A binary is also unpacked and read, since ELF keeps its tables at both ends."""
     chunks, head = archive.chunks(member), b""
     if member.size > _READ_AHEAD_FROM:
@@ -62,7 +64,7 @@ def open_member(archive: Archive, member: Member) -> Iterator[tuple[Scanned, Reg
             digest.update(chunk)
             file.write(chunk)
         region = Region(file, 0, member.size)
-        yield Scanned(digest.digest(), read_binary(member.name, region)), region
+        yield Scanned(digest.digest(), read_binary(member.name, region, archs)), region
 
 
 def map_members(pool: Executor, work: Callable[[Member], _Out], members: Iterable[Member]) -> dict[str, _Out]:

@@ -1,7 +1,7 @@
 """What one pass over a wheel learns."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +9,7 @@ from packaging.tags import Tag
 
 from shelf.gpu import Bundle, is_torch_library
 from shelf.support.groups import grouped
+from shelf.wheels.kernels.code_object import CodeObject
 from shelf.wheels.record import BuildRecord
 from shelf_index.errors import Refused
 
@@ -54,6 +55,8 @@ class Binary:
     python_exports: tuple[str, ...] = ()
     version_needs: tuple[str, ...] = ()  # such as GLIBC_2.34
     bundles: tuple[Bundle, ...] = ()
+    code_objects: tuple[CodeObject, ...] = field(default=(), hash=False, repr=False)  # those that were read
+    registered: frozenset[str] = field(default=frozenset(), repr=False)  # the kernels that its host code names
     external_code: bool = False  # its kernels were split off into .kpack files
     flaws: tuple[Flaw, ...] = ()
     versions_needed: tuple[tuple[str, str], ...] = ()  # (soname, version), less the weak ones
@@ -92,6 +95,7 @@ class WheelReport:
     binaries: tuple[Binary, ...]
     record: BuildRecord | None
     findings: tuple[Finding, ...]
+    kernel_archs: tuple[str, ...] | None = None  # those whose kernels were read; None for all
 
     @property
     def filename(self) -> str:

@@ -1,6 +1,7 @@
 """One pass over a wheel: its hash, its members' hashes, and every binary in it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from shelf.wheels.archive import Archive
@@ -12,20 +13,23 @@ from shelf.wheels.unpacking import check_unpacking
 from shelf.wheels.zip_format import Member
 
 
-def scan_wheel(path: Path) -> WheelReport:
-    """Raises `Refused` for an archive that cannot be read or is over a limit; all else becomes a finding."""
+def scan_wheel(path: Path, archs: Sequence[str] | None = None) -> WheelReport:
+    """Raises `Refused` for an archive that cannot be read or is over a limit; all else becomes a finding.
+
+    `archs` saves time: only their kernels are read, so the report can be verified for no other arch.
+    """
     with Archive(path) as archive, threads(archive) as pool:
         info = DistInfo(archive)
 
         def scan(member: Member) -> Scanned:
-            with open_member(archive, member) as (scanned, _):
+            with open_member(archive, member, archs) as (scanned, _):
                 return scanned
 
         sha256 = pool.submit(archive.sha256)
         scanned = map_members(pool, scan, archive.files)
         report = make_report(archive, info, scanned, sha256.result())
         archive.require_unchanged()
-        return report
+        return report if archs is None else replace(report, kernel_archs=tuple(archs))
 
 
 def read_member(path: Path, name: str, limit: int = MAX_METADATA) -> bytes:

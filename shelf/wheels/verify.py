@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from shelf.wheels.checks.contents import check_expected_files, check_tags
 from shelf.wheels.checks.device_code import check_device_code, check_expected_kernels
+from shelf.wheels.checks.kernels import check_kernel_bodies, check_named_kernels, check_registered_kernels
 from shelf.wheels.checks.linking import (
     check_bundled_runtimes,
     check_needed_libraries,
@@ -45,6 +46,7 @@ def verify(
     build record. `unused` are patterns of binaries that the image never loads, which need not suit it. `jit`
     accepts code that the driver must compile first.
     """
+    assert report.kernel_archs is None or arch in report.kernel_archs, "it was scanned for other archs"
     record, unused = report.record, tuple(unused)
     if expect is None:
         expect = record.expect if record else Expectations()
@@ -55,6 +57,7 @@ def verify(
     findings = [
         *report.findings,
         *check_device_code(report, arch, unused),
+        *check_registered_kernels(report, arch),
         *check_loadable(report),
         *check_own_versions(report),
         *check_needed_libraries(report, arch, left_to_image),
@@ -65,6 +68,8 @@ def verify(
         *(_excused(finding, unused) for finding in findings),
         *check_expected_files(report, expect.files),
         *check_expected_kernels(report, arch, expect.device_code),
+        *check_kernel_bodies(report, arch, expect.device_code),
+        *check_named_kernels(report, arch, expect.kernels, unused),
         *check_bundled_runtimes(report),
         *check_search_paths(report),
         *check_tags(report, idle),

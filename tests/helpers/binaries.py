@@ -27,12 +27,13 @@ _clang = cache(compilers.clang)
 _nvcc = cache(compilers.nvcc)
 
 
-def gpu_library(*archs, **options):
+def gpu_library(*archs, kernels=None, **options):
     """A shared object with one kernel for these archs: `gpu_library("gfx950", "gfx942")`, `gpu_library("sm90")`.
 
-    The options are those of `shared_library`.
+    `kernels` is source to compile in its place. The options are those of `shared_library`.
     """
-    return shared_library(objects=[cuda_object(*archs) if archs[0].startswith("sm") else hip_object(*archs)], **options)
+    compile_for = cuda_object if archs[0].startswith("sm") else hip_object
+    return shared_library(objects=[compile_for(*archs, source=kernels)], **options)
 
 
 def shared_library(source=_ANSWER, *, needed=(), soname=None, rpath=None, objects=(), flags=()):

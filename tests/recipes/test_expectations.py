@@ -1,6 +1,6 @@
 """Each recipe accepts a wheel of the shape that upstream builds, and refuses the shapes of its silent failures.
 
-The kernels are real, and the wheels are stand-ins: only their file names follow upstream's.
+The kernels are real, and the wheels are stand-ins: only their files' and kernels' names follow upstream's.
 """
 
 import pytest
@@ -52,12 +52,25 @@ SHAPES = {
     },
 }
 WITH_KERNELS = [shape for shape, (kernels, _) in SHAPES.items() if kernels]
+KERNELS = """
+#define KERNEL(name) template <class T> __global__ void name(T* x) { x[0] *= 2; } template __global__ void name(float*);
+KERNEL(multi_tensor_apply_kernel) KERNEL(cuComputeGradInput)
+KERNEL(selective_scan_fwd_kernel) KERNEL(selective_scan_bwd_kernel)
+KERNEL(causal_conv1d_fwd_kernel) KERNEL(causal_conv1d_channellast_fwd_kernel) KERNEL(causal_conv1d_update_kernel)
+KERNEL(causal_conv1d_bwd_kernel) KERNEL(causal_conv1d_channellast_bwd_kernel)
+namespace flash { KERNEL(flash_fwd_kernel) KERNEL(flash_bwd_dq_dk_dv_loop_seqk_parallel_kernel) }
+namespace ck_tile {
+struct FmhaFwdKernel;
+template <class K> __global__ void kentry(float* x) { x[0] *= 2; }
+template __global__ void kentry<FmhaFwdKernel>(float*);
+}
+"""
 
 
 def right_files(recipe, arch):
     kernels, others = SHAPES[recipe, arch]
     plain = {path: shared_library() if path.endswith(".so") else "text" for path in others}
-    return dict.fromkeys(kernels, gpu_library(arch)) | plain
+    return dict.fromkeys(kernels, gpu_library(arch, kernels=KERNELS)) | plain
 
 
 @pytest.fixture
@@ -104,6 +117,13 @@ def test_kernels_for_the_compilers_default_arch_are_refused(errors, recipe, arch
     )
 
 
+@pytest.mark.parametrize(("recipe", "arch"), [shape for shape in WITH_KERNELS if shape[0] != "transformer_engine"])
+def test_other_kernels_than_upstreams_are_refused(errors, recipe, arch):
+    found = errors(recipe, arch, right_files(recipe, arch) | dict.fromkeys(SHAPES[recipe, arch][0], gpu_library(arch)))
+    assert found
+    assert all("matches the expected" in error for error in found)
+
+
 def test_a_cuda_build_of_torch_memory_saver_is_refused_for_rocm(errors):
     assert len(errors("torch_memory_saver", "gfx950", right_files("torch_memory_saver", "sm90"))) == 2
 
@@ -111,17 +131,18 @@ def test_a_cuda_build_of_torch_memory_saver_is_refused_for_rocm(errors):
 def test_expectations_follow_apex_options(errors):
     wgrad, layer_norm = (
         {f"apex/{WGRAD}{SO}": shared_library()},
-        {f"apex/fused_layer_norm_cuda{SO}": gpu_library("gfx950")},
+        {f"apex/fused_layer_norm_cuda{SO}": gpu_library("gfx950", kernels=KERNELS)},
     )
 
     def built_with(*options):
         return make_record(recipe="apex", options=options)
 
-    assert len(errors("apex", "gfx950", wgrad)) == 27
+    assert len(errors("apex", "gfx950", wgrad)) == 27 + 2
     assert errors("apex", "gfx950", wgrad, sound=True, record=built_with("wgrad")) == []
     assert errors("apex", "gfx950", wgrad | layer_norm, sound=True, record=built_with("wgrad", "layer-norm")) == []
-    (missing,) = errors("apex", "gfx950", wgrad, record=built_with("wgrad", "layer-norm"))
-    assert "fused_layer_norm_cuda" in missing
+    file, kernel = errors("apex", "gfx950", wgrad, record=built_with("wgrad", "layer-norm"))
+    assert "fused_layer_norm_cuda" in file
+    assert "cuComputeGradInput" in kernel
 
 
 def test_the_real_sglang_router_wheel_passes(shelf):

@@ -3,12 +3,9 @@
 import io
 import re
 import shutil
-import struct
-import zlib
 from functools import cache
 
 import pytest
-import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,6 +15,7 @@ from shelf.wheels.binary import MAGICS, read_binary
 from shelf.wheels.elf import Elf
 from shelf.wheels.rpaths import clearing_edits
 from tests.helpers.binaries import cuda_object, gpu_library, hip_object, shared_library
+from tests.helpers.bundles import compressed_bundle, plain_bundle
 from tests.rig.cache import run
 
 COMPRESS = ("-c", "--offload-compress")
@@ -51,23 +49,6 @@ def mixed_library():
 def cuda_library(mode):
     flags = ("-c", f"--compress-mode={mode}", *(["-Xfatbin=-compress-all"] if mode != "none" else []))
     return shared_library(objects=[cuda_object("sm80", "sm90a", "sm100f", "compute90", flags=flags)])
-
-
-def plain_bundle(entries):
-    """`entries` maps ids to code."""
-    offset = 32 + sum(24 + len(name) for name in entries)
-    table = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(entries))
-    for name, code in entries.items():
-        table += struct.pack("<QQQ", offset, len(code), len(name)) + name.encode()
-        offset += len(code)
-    return table + b"".join(entries.values())
-
-
-def compressed_bundle(plain, version, method):
-    packed = zlib.compress(plain) if method == "zlib" else zstandard.compress(plain)
-    sizes = {1: ("<I", []), 2: ("<II", [24 + len(packed)]), 3: ("<QQ", [32 + len(packed)])}[version]
-    header = b"CCOB" + struct.pack("<HH", version, method == "zstd") + struct.pack(sizes[0], *sizes[1], len(plain))
-    return header + bytes(8) + packed
 
 
 def test_every_bundle_of_a_mixed_file():

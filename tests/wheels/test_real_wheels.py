@@ -7,10 +7,13 @@ from collections import Counter
 import pytest
 from installer.sources import WheelFile
 
+from shelf.wheels.kernels.table import code_objects_for
+from shelf.wheels.record import Expectations
 from shelf.wheels.scan import scan_wheel
 from shelf.wheels.verify import verify
 from tests.helpers.real_wheels import bitsandbytes_wheel, cupy_wheel
 from tests.rig.cache import run
+from tests.rig.downloads import pypi_file
 
 ROCM64 = "bitsandbytes/libbitsandbytes_rocm64.so"
 
@@ -48,6 +51,35 @@ def test_cuobjdump_agrees_on_bitsandbytes(bitsandbytes, cuobjdump, tmp_path):
         entries = re.findall(r"\.sm_(\w+)\.(cubin|ptx)$", listing, re.MULTILINE)
         theirs = Counter({"cubin": "sm", "ptx": "compute"}[kind] + number for number, kind in entries)
         assert Counter(target for bundle in build.bundles for target in bundle.targets) == theirs
+
+
+def test_cupys_kernels(shelf):
+    kernels = shelf("inspect", cupy_wheel(), "--kernels", "--arch", "gfx950", "--json").json["kernels"]
+    assert Counter(kernel["body"] for kernel in kernels) == {"code": 2168, "empty": 88}
+    assert len([kernel for kernel in kernels if kernel["spills"]]) == 62
+
+
+def test_what_bitsandbytes_registers_is_what_its_code_holds(bitsandbytes):
+    builds = [binary for binary in bitsandbytes.binaries if binary.code]
+    assert len(builds) == 13
+    for build in builds:
+        arch = "sm90" if "cuda" in build.path else "gfx942"
+        assert build.registered == {each.symbol for code in code_objects_for(build, arch) for each in code.kernels}
+
+
+@pytest.mark.parametrize(
+    ("requirement", "platform", "others"),
+    [
+        ("jax-rocm10-plugin==0.12.1.post1", "manylinux_2_27_x86_64", set()),
+        # As published, its WHEEL does not match its RECORD, and it leaves libraries to the system.
+        ("amd-mori==1.2.4", "manylinux_2_39_x86_64", {"record", "unresolved-library"}),
+    ],
+)
+def test_other_rocm_wheels_have_sound_kernels(requirement, platform, others):
+    report = scan_wheel(pypi_file(requirement, python="3.12", platform=platform))
+    with_kernels = tuple(binary.path for binary in report.binaries if binary.registered)
+    assert with_kernels
+    assert {code for code, _ in errors(report, "gfx950", expect=Expectations(device_code=with_kernels))} == others
 
 
 def test_cupy_is_inspected_repaired_and_verified(shelf, tmp_path):

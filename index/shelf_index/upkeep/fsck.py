@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from shelf_index import blobs
 from shelf_index.channel import Channel
+from shelf_index.kernels import decode_table
 from shelf_index.pages.layout import Layout
 from shelf_index.recovery import recover
 from shelf_index.state.channel_state import FORMAT, ChannelState
@@ -70,6 +71,9 @@ def fix(channel: Channel, findings: list[Finding], address: Address) -> list[str
     for key, entry in _blobs(state).items():
         if key + blobs.METADATA in broken and key not in broken:
             blobs.put_small(channel.store, key + blobs.METADATA, _metadata_inside(channel, entry))
+        if key + blobs.KERNELS in broken:
+            channel.store.delete(key + blobs.KERNELS)
+            losses.append(f"the table of kernels of {entry.filename}; publishing the wheel again restores it")
     channel.render(everything=True)
     return losses
 
@@ -90,6 +94,9 @@ def _check_blobs(store: Store, state: ChannelState, quick: bool) -> Iterator[Fin
                 not quick and suffix in digests and sha256_of(store.stream(key + suffix)) != digests[suffix]
             ):
                 yield Finding(key + suffix, "damaged blob")
+        stored = store.read(key + blobs.KERNELS) if key + blobs.KERNELS in sizes and not quick else None
+        if stored and decode_table(stored.data) is None:
+            yield Finding(key + blobs.KERNELS, "damaged blob")
 
 
 def _check_pages(channel: Channel, state: ChannelState) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from shelf_index import blobs
 from shelf_index.channel import Channel, Named
+from shelf_index.kernels import encode_table
 from shelf_index.notify import Notify
 from shelf_index.state.channel_state import FORMAT, ChannelState
 from shelf_index.state.merge import merge, part_of, wanted_wheels
@@ -41,6 +42,8 @@ def sync(source: Named, store: Store, base_url: str, notify: Notify, *, verify: 
                     data = blobs.read_sidecar(source.channel.store, target.name, entry, suffix)
                     blobs.put_small(store, key + suffix, data)
 
+            if entry.targets and (verify or key + blobs.KERNELS not in sizes):
+                _copy_kernels(source.channel, entry, store)
             _copy_attachments(source.channel, entry, store, sizes)
 
     def change(state: ChannelState) -> ChannelState:
@@ -52,6 +55,12 @@ def sync(source: Named, store: Store, base_url: str, notify: Notify, *, verify: 
     if target.read().format == FORMAT:
         target.release_files.file(release for release in releases if release.tag not in filed)
     return copied
+
+
+def _copy_kernels(source: Channel, entry: Entry, store: Store) -> None:
+    table = blobs.read_kernels(source.store, source.name, entry)
+    if table is not None:
+        blobs.put_small(store, entry.path(source.name) + blobs.KERNELS, encode_table(table))
 
 
 def _copy_attachments(source: Channel, entry: Entry, store: Store, present: Container[str]) -> None:

@@ -41,7 +41,7 @@ def _verify(
     wheel: Path, archs: list[str], recipe: str | None, exclude: list[str], unused: list[str], jit: bool, as_json: bool
 ) -> None:
 
-    report = scan_wheel(wheel)
+    report = scan_wheel(wheel, archs)
     found = []
     for name in archs:
         expect, provided = _asked_by(recipe, name, report.record) if recipe else (None, [])
