@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test lint format docs rig demo test-upstream test-upgrade test-gpu bench clean
+.PHONY: test check lint format docs rig demo test-upstream test-upgrade test-gpu bench clean
 
 test: lint rig
 	$(BIN)/pytest -n 2 --dist loadfile --durations 15
+
+check: lint
+	$(BIN)/pytest -n auto --dist worksteal -m 'not rig and not upstream and not gpu and not upgrade'
 
 lint: $(READY)
 	$(BIN)/ruff check .

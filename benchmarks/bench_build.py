@@ -8,15 +8,16 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import tomli_w
 
 from benchmarks import kernel_heavy
 from benchmarks.harness import SHELF, Row, measure, report
 from benchmarks.turns import in_slices
-from tests.helpers.released import ReleasedShelf
 from tests.rig import compilers, programs
 from tests.rig.images import ROCM_PYTHONS, rocm_image
+from tests.rig.minio import minio
 
 KERNEL_FILES, EXTENSIONS = 50, 12
 FIRST, SECOND = ROCM_PYTHONS
@@ -24,9 +25,11 @@ FIRST_CELL = ("heavy", "--arch", "gfx950", "--python", FIRST)
 
 
 def run():
-    for benchmark in (_many_extensions, _many_kernels, _with_nvcc):
+    """PARTS="kernels nvcc" picks some."""
+    parts = {"extensions": _many_extensions, "kernels": _many_kernels, "nvcc": _with_nvcc}
+    for name in os.environ.get("PARTS", "").split() or parts:
         with tempfile.TemporaryDirectory() as folder:
-            benchmark(Path(folder))
+            parts[name](Path(folder))
 
 
 def _configure(project, **toolchain):
@@ -44,33 +47,41 @@ def _many_extensions(project):
     _, plain = _build(project, "--python", FIRST, "--env", "AGAIN=2")
     rows = [
         Row("installing the build tools, once for a cache", tools),
-        Row("cold build", cold, bare, "python -m build", target=round(1 / 0.65, 2)),
+        Row("cold build", cold, bare, "python -m build", target=round(1 / 0.64, 2)),
         Row("the compile with a warm cache", warm["seconds"], plain["seconds"], "with survey = false"),
     ]
     report(f"Build of {EXTENSIONS} single-file extensions with hipcc, on {_cores()} cores", rows)
 
 
 def _many_kernels(project):
-    _configure(project, image=rocm_image(), engine="podman")
+    """With `network = true`, each build after the first is one to confirm."""
     source = kernel_heavy.write(project / "recipes/heavy", KERNEL_FILES)
-    peers = _bare_command(project, source), _first_release_command(project)
-    tools, cold, first, (bare, released) = _first_build(project, *peers)
-    warm, _ = _build(project, "--python", SECOND)
-    with (source / "kernel_0.hip").open("a") as kernel:
-        kernel.write("__global__ void patched(float* x) { *x = 1; }\n")
-    _, patched = _build(project, "--python", FIRST)
-    _build(project, "--python", FIRST, "--env", "RUNTIME=nonesuch", status=1)
-    _, retried = _build(project, "--python", FIRST, "--env", "RUNTIME=amdhip64")
+    with (source.parent / "recipe.toml").open("a") as recipe:
+        recipe.write("toolchain.rig.build.network = true\n")
+    with minio() as server, patch.dict(os.environ, server.env, SHELF_STORE=f"s3://{server.new_bucket()}/shelf"):
+        _configure(project, image=rocm_image(), engine="podman")
+        tools, cold, first, (bare,) = _first_build(project, _bare_command(project, source))
+        confirming, _ = _build(project, "--python", FIRST)
+        second, _ = _build(project, "--python", SECOND)
+        shutil.rmtree(project / "cache")
+        fresh, carried = _build(project, "--python", FIRST)
+        with (source / "kernel_0.hip").open("a") as kernel:
+            kernel.write("__global__ void patched(float* x) { *x = 1; }\n")
+        _, patched = _build(project, "--python", FIRST)
+        _build(project, "--python", FIRST, "--env", "RUNTIME=nonesuch", status=1)
+        _, retried = _build(project, "--python", FIRST, "--env", "RUNTIME=amdhip64")
     rows = [
         Row("installing the build tools, once for a cache", tools),
-        Row("cold build", cold, bare, "python -m build", target=round(1 / 1.05, 3)),
-        Row("  by the first release, which does not trace", released, bare, "python -m build"),
+        Row("cold build", cold, bare, "python -m build", target=round(1 / 1.04, 3)),
         Row("  peak memory of the compile", first["peak_memory"] / 1e6, unit="MB"),
-        Row("a second Python", warm, tools + cold, "the first", target=round(1 / 0.12, 2)),
+        Row("again, to confirm", confirming, cold, "the first", target=round(1 / 0.09, 2)),
+        Row("a second Python, with its tools", second, tools + cold, "the first", target=round(1 / 0.09, 2)),
+        Row("a fresh machine, with its tools", fresh, tools + cold, "the first", target=round(1 / 0.15, 2)),
+        Row("  compiled there", carried["cache_misses"], target=0, unit="files"),
         Row("compiled after patching one file", patched["cache_misses"], target=1, unit="files"),
         Row("compiled after a failed link", retried["cache_misses"], target=0, unit="files"),
     ]
-    report(f"Build of {KERNEL_FILES} kernel files with hipcc, on {_cores()} cores", rows)
+    report(f"Build of {KERNEL_FILES} kernel files with hipcc and MinIO, on {_cores()} cores", rows)
 
 
 def _with_nvcc(project):
@@ -80,7 +91,7 @@ def _with_nvcc(project):
     cold, _ = _build(project, arch="sm90")
     warm, second = _build(project, "--python", programs.OTHER_PYTHON, arch="sm90")
     rows = [
-        Row("a second Python", warm, cold, "the first", target=round(1 / 0.12, 2)),
+        Row("a second Python", warm, cold, "the first", target=round(1 / 0.09, 2)),
         Row("  compiled for it", second["cache_misses"], unit="files"),
     ]
     report(f"Build of {KERNEL_FILES} kernel files with nvcc, on {_cores()} cores", rows)
@@ -105,16 +116,6 @@ def _first_build(project, *peers):
     tools = measure([SHELF, "fetch", *FIRST_CELL], repeat=1, cwd=project).wall
     (cold, printed), *theirs = in_slices([SHELF, "build", *FIRST_CELL, "--json"], *peers, cwd=project)
     return tools, cold, json.loads(printed)["cells"][0]["usage"], [seconds for seconds, _ in theirs]
-
-
-def _first_release_command(project):
-    own = project / "released"
-    shutil.copytree(project / "recipes", own / "recipes")
-    shutil.copy(project / "shelf.toml", own)
-    path = ReleasedShelf(project / "released-code").path
-    shelf = ["env", f"--chdir={own}", f"PYTHONPATH={path}", sys.executable, "-m", "shelf"]
-    subprocess.run([*shelf, "fetch", *FIRST_CELL], check=True, capture_output=True)
-    return [*shelf, "build", *FIRST_CELL]
 
 
 def _bare_command(project, source):

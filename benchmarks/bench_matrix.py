@@ -26,7 +26,7 @@ def run():
         write_settings({"image": image, "engine": "podman"}, cache_dir="cache")
         for name in RECIPES:
             write_recipe(name)
-        released = {**os.environ, **server.env, "PYTHONPATH": ReleasedShelf(Path("released").absolute()).path}
+        released = {**os.environ, **server.env, "PYTHONPATH": ReleasedShelf(Path("released").absolute(), 2).path}
         env = {**os.environ, **server.env}
         for place, store in (("a folder", "store"), ("MinIO", f"s3://{server.new_bucket()}/shelf")):
             ours = partial(measure, [*BUILD, "--store", store], repeat=1, env=env)
@@ -35,7 +35,7 @@ def run():
             theirs()
             again, before = in_turn(ours, theirs, repeat=5)
             rows += [
-                Row(f"in {place}", again.wall, before.wall, "the first release", target=1 / 2),
+                Row(f"in {place}", again.wall, before.wall, "at 4fb9e61", target=1),
                 Row("  containers started", _containers_started([*BUILD, "--store", store], env), target=0, unit=""),
             ]
     report("An unchanged matrix of 16 cells", rows)

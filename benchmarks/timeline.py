@@ -17,16 +17,15 @@ class Moment:
 
     wall: float
     cpu: float  # of the whole machine
-    tracer: float  # the CPU time of the busiest tracer
 
     def __sub__(self, other):
-        return Moment(self.wall - other.wall, self.cpu - other.cpu, self.tracer - other.tracer)
+        return Moment(self.wall - other.wall, self.cpu - other.cpu)
 
 
 class Timeline:
     def __init__(self, argv, project):
         """The project's cache must be its folder `cache`, with no log in it."""
-        self.start = self.end = Moment(time.monotonic(), _busy_seconds(), 0)
+        self.start = self.end = Moment(time.monotonic(), _busy_seconds())
         self._lines = []
         with (project / "output").open("w") as output:
             process = subprocess.Popen(argv, cwd=project, stdout=output, stderr=output)
@@ -34,7 +33,7 @@ class Timeline:
             while process.returncode is None:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(POLL_SECONDS)
-                self.end = Moment(time.monotonic(), _busy_seconds(), max(self.end.tracer, _tracer_seconds()))
+                self.end = Moment(time.monotonic(), _busy_seconds())
                 if log := next(project.glob("cache/logs/*/*/*.log"), None):
                     read += self._read(log, read)
         if process.returncode:
@@ -61,13 +60,3 @@ def _busy_seconds():
         return int(own.read_text().split()[1]) / 1e6
     user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
     return (user + nice + system) / os.sysconf("SC_CLK_TCK")
-
-
-def _tracer_seconds():
-    ticks = [0]
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if b"inside/trace.py\0" in (process / "cmdline").read_bytes():
-                user, system = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
-                ticks.append(int(user) + int(system))
-    return max(ticks) / os.sysconf("SC_CLK_TCK")

@@ -25,6 +25,7 @@ def isolated(monkeypatch, tmp_path, shared_cache):
     for name in list(os.environ):
         if name.startswith(("SHELF_", "AWS_", "GITHUB_", "GH_")) and not name.startswith("SHELF_RIG"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file:http:ssh")  # so no shipped recipe's server is ever asked
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")

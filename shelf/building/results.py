@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from shelf.toolchains.diagnosis import OTHER
 from shelf.toolchains.steps import Step
@@ -21,6 +21,14 @@ class BuildFailed(Refused):
         super().__init__(message, hint)
         self.kind = kind
         self.excerpt = list(excerpt)
+
+
+class Decision(BaseModel):
+    """What awaits a cell. To confirm is to build through the compiler cache, expecting the published payload."""
+
+    status: Literal["reuse", "confirm", "build"]
+    reason: str
+    estimate: Usage | None = None  # what the recipe's last compile took
 
 
 class Failure(BaseModel):
@@ -42,6 +50,7 @@ class CellResult(BaseModel):
     wheel: str | None = None  # its filename
     path: str | None = None  # of a wheel that was not published
     usage: Usage | None = None  # of the compile, if this run made one for this cell
+    is_kept: bool = Field(default=False, exclude=True)  # its payload was published already
     load: str = "not run"
     gpu_test: str = "not run"  # or "none", where the recipe has no such test
     suite: str = "none"
@@ -56,7 +65,9 @@ class CellResult(BaseModel):
 
     def after(self, earlier: "CellResult") -> "CellResult":
         """As the second part of one cell's work, the first of which may have compiled."""
-        status = "built" if earlier.usage and not self.failure else self.status
+        status = self.status
+        if not self.failure and earlier.usage and not self.is_kept:
+            status = "built"
         return self.model_copy(
             update={"status": status, "usage": earlier.usage or self.usage, "log": self.log or earlier.log}
         )

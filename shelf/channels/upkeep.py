@@ -1,9 +1,11 @@
 """Checking, collecting and copying whole stores."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 from shelf.channels.addresses import base_url
+from shelf.channels.objects import OBJECTS, old_objects
 from shelf.channels.store import find, open_store
 from shelf.config.settings import Settings, load_settings
 from shelf_index.channel import Channel, Entry, list_channels
@@ -11,7 +13,7 @@ from shelf_index.errors import UsageError
 from shelf_index.notify import Notify
 from shelf_index.state.channel_state import FORMAT
 from shelf_index.state.records import Summary
-from shelf_index.stores import Store
+from shelf_index.stores import Info, Store
 from shelf_index.stores.base import Unfinished
 from shelf_index.stores.folder import FolderStore
 from shelf_index.upkeep import fsck, gc
@@ -51,10 +53,28 @@ def collect_store(
     chosen = tuple(f"{channel.name}/" for channel in found) if names else ("",)
     uploads = [upload for upload in gc.abandoned_uploads(store, min_age) if upload.key.startswith(chosen)]
     if delete:
-        found = {channel: gc.collect(channel, garbage, keep) for channel, garbage in found.items()}
+        # On a full disk, each channel needs the room that those before it have freed.
         for upload in uploads:
             store.abandon(upload)
+        for channel in sorted(found, key=lambda channel: sum(item.size for item in found[channel]), reverse=True):
+            found[channel] = gc.collect(channel, found[channel], keep)
     return [item for garbage in found.values() for item in garbage], uploads
+
+
+def collect_objects(settings: Settings, names: Sequence[str], min_age: float, *, delete: bool) -> list[Info]:
+    """Compiler cache entries: all but the newest build's, and all of a channel that is gone or never began."""
+    store = open_store(settings)
+    living = [channel.name for channel in _channels(store, names)]
+    old = []
+    for channel in living:
+        old += old_objects(store, channel, min_age)
+    for info in () if names else store.walk(OBJECTS):
+        channel = info.key.removeprefix(OBJECTS).partition("/")[0]
+        if channel not in living and time.time() - info.modified >= min_age:
+            old.append(info)
+    for info in old if delete else ():
+        store.delete(info.key)
+    return old
 
 
 def sync_stores(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from shelf.building.request import Request, parse_env, parse_recipes, parse_source, sort_words
+from shelf.building.plan.request import Request, parse_env, parse_recipes, parse_source, sort_words
 from shelf.cli import completion
 from shelf.cli.options import toolchain_option
 from shelf.gpu import parse_archs

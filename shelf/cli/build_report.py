@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from shelf.building.plan import Plan
 from shelf.building.results import CellResult, Failure
+from shelf.building.run import Run
 from shelf.channels.addresses import install_command
 from shelf.cli import output
 from shelf.support.groups import grouped
@@ -18,10 +18,10 @@ from shelf_index.channel import Channel
 _HEADER = ("cell", "status", "compile", "cache hits", "load", "gpu test", "suite", "wheel")
 
 
-def print_plan(plan: Plan) -> None:
+def print_plan(run: Run) -> None:
     rows = []
-    for cell in plan.cells:
-        decision = plan.decisions[cell.id]
+    for cell in run.plan.cells:
+        decision = run.decisions[cell.id]
         order = f"; after {', '.join(sibling.recipe.name for sibling in cell.siblings)}" if cell.siblings else ""
         rows.append((cell.id, decision.status, _estimate(decision.estimate), decision.reason + order))
     output.table(("cell", "status", "last compile", "why"), rows)
@@ -31,15 +31,15 @@ def print_table(results: Sequence[CellResult]) -> None:
     output.table(_HEADER, map(_row, results))
 
 
-def print_results(plan: Plan, results: Sequence[CellResult]) -> None:
+def print_results(run: Run, results: Sequence[CellResult]) -> None:
     print_table(results)
     sound = [result for result in results if result.wheel and not result.failure]
     # Files have no markers, so each Python gets its own line.
     for channel_results in grouped(
-        sound, lambda result: result.channel if plan.request.publish else result.id.partition("/")[2]
+        sound, lambda result: result.channel if run.plan.request.publish else result.id.partition("/")[2]
     ):
         output.result()
-        output.result(shlex.join(_install(plan, channel_results)))
+        output.result(shlex.join(_install(run, channel_results)))
 
 
 def print_troubles(results: Sequence[CellResult], flags: Sequence[str]) -> None:
@@ -97,13 +97,13 @@ def _row(result: CellResult) -> list[str]:
     ]
 
 
-def _install(plan: Plan, results: Sequence[CellResult]) -> list[str]:
-    if not plan.request.publish:
+def _install(run: Run, results: Sequence[CellResult]) -> list[str]:
+    if not run.plan.request.publish:
         paths = dict.fromkeys(os.path.relpath(result.path) for result in results if result.path)
         return ["pip", "install", "--no-deps", "--force-reinstall", *paths]
-    state = Channel(plan.store, results[0].channel).read()
+    state = Channel(run.store, results[0].channel).read()
     wheels = (state.find(name) for name in dict.fromkeys(result.wheel or "" for result in results))
-    return install_command(plan.settings, state.name, filter(None, wheels))
+    return install_command(run.settings, state.name, filter(None, wheels))
 
 
 def _heading(failure: Failure) -> str:

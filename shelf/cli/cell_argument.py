@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from shelf.building.logs import logged_cells
+from shelf.channels.logs import logged_cells
 from shelf.channels.names import parse_channel
 from shelf.config.catalog import find_recipe, load_recipe
 from shelf.config.settings import load_settings

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from shelf.building import saved_plan
 from shelf.building.results import CellResult
 from shelf.channels.addresses import index_url
 from shelf.channels.listing import cautions
@@ -31,10 +30,10 @@ def print_dry_run(shipment: Shipment, obstacles: Sequence[ShelfError], as_json: 
         included = [upload.entry.filename for upload in part.included.uploads]
         releases.append({"tag": part.tag, "status": "exists" if part.existing else "dry run", "included": included})
     if as_json:
-        cells = saved_plan.save(shipment.plan).model_dump(mode="json")["cells"]
+        cells = shipment.run.saved().model_dump(mode="json")["cells"]
         output.result_json({"cells": cells, "releases": releases, "obstacles": [error.message for error in obstacles]})
         return
-    print_plan(shipment.plan)
+    print_plan(shipment.run)
     output.result()
     for part in shipment.parts:
         output.result(f"{part.tag} exists" if part.existing else f"Would create {part.tag}")
@@ -45,7 +44,7 @@ def print_dry_run(shipment: Shipment, obstacles: Sequence[ShelfError], as_json: 
 def print_outcomes(
     shipment: Shipment, results: Sequence[CellResult], outcomes: Sequence[Outcome], as_json: bool
 ) -> None:
-    settings, channels = shipment.plan.settings, {part.tag: part.channel for part in shipment.parts}
+    settings, channels = shipment.run.settings, {part.tag: part.channel for part in shipment.parts}
     described = []
     for outcome in outcomes:
         release, state = outcome.release, outcome.state

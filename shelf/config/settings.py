@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from shelf.config.fields import Arch, Label, Name, Size, Table, Text, Texts, matching
+from shelf.config.listed_files import with_listed_files
 from shelf.config.recipe import Variants
 from shelf.config.toml_file import read_model
 from shelf.config.toolchain import Toolchain, ToolchainsFile
@@ -26,6 +27,8 @@ class CompilerCache(Table):
     max_size: Size = "20GB"
     remote: Text | None = None
     """ccache's remote storage: file:, http: or redis:."""
+    in_store: bool = True
+    """Leave each build's entries in the store, for builders whose cache is cold."""
 
 
 Word = Annotated[Text, matching(r"[!-~]+", "one word, as sbatch takes it")]
@@ -92,7 +95,7 @@ class Settings:
     def toolchain(self, name: str) -> Toolchain:
         if name not in self.toolchains:
             raise UsageError(f"unknown toolchain {name!r}", did_you_mean(name, self.toolchains))
-        return self.toolchains[name]
+        return with_listed_files(self.toolchains[name], self.root)
 
     def declared_recipes(self, toolchain: str) -> list[str]:
         """The toolchain's set: names, and folders as absolute paths."""

@@ -1,5 +1,7 @@
 """The schema of a [toolchain.NAME] table, in shelf.toml and in the shipped toolchains.toml."""
 
+import os
+from string import Template
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
@@ -11,6 +13,7 @@ from shelf_index.errors import UsageError
 
 ANY_ARCH = "*"
 Image = Annotated[Text, matching(r"[^-].*", "an image's name")]
+Fingerprint = Annotated[Text, matching(r"(?s).*\S.*", "a fingerprint: it must not be empty")]
 
 
 def _by_arch(value: object) -> object:
@@ -35,6 +38,8 @@ class Toolchain(Table):
     """Shell lines that run before each command: "module load rocm/6.4.2"."""
     env: Env = {}
     """Set for each command in the toolchain. They enter the build key."""
+    fingerprint: Fingerprint | None = None
+    """Stands for an image's digest where there is none. It must change whenever the host does; it takes $VARIABLES."""
     archs: Archs = []
     """The supported archs, which `shelf ship` releases; empty for all."""
     recipes: Words = []
@@ -51,6 +56,21 @@ class Toolchain(Table):
     @property
     def kind(self) -> str:
         return self.builder or ("container" if self.image else "host")
+
+    def expanded_fingerprint(self) -> str:
+        template = Template(self.fingerprint or "")
+        for name in template.get_identifiers():
+            if not os.environ.get(name, "").strip():
+                raise UsageError(
+                    f"the fingerprint {self.fingerprint!r} names ${name}, which is empty or not set",
+                    "Set it. Without a fingerprint, shelf confirms each wheel by building it again",
+                )
+        if not template.is_valid():
+            raise UsageError(
+                f"the fingerprint {self.fingerprint!r} has a $ that names no variable",
+                "Write $NAME or ${NAME}; no shell runs here. $$ is a dollar sign",
+            )
+        return template.substitute(os.environ)
 
     def image_for(self, name: str, arch: str) -> str:
         if image := self.image.get(arch) or self.image.get(ANY_ARCH):

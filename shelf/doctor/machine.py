@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from shelf.building.limits import machine_limits
+from shelf.building.machine import machine_limits
 from shelf.config.recipe import Recipe
 from shelf.doctor.results import Result
-from shelf.evidence.trials import matching_gpus
+from shelf.evidence.attempts import matching_gpus
 from shelf.gpu import Gpu
 from shelf.inside.examine import closed_devices, missing_devices
 from shelf.support.cache import Cache

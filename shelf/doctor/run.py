@@ -14,8 +14,8 @@ from shelf.doctor.results import Result, guarded
 from shelf.gpu import VENDORS, Gpu, Vendor, detect_gpus, vendor_of
 from shelf.support.cache import Cache
 from shelf.toolchains.engines import choose_engine
-from shelf.toolchains.site import Site
-from shelf.toolchains.sites import Sites
+from shelf.toolchains.environment import Environment
+from shelf.toolchains.environments import Environments
 from shelf_index.errors import ShelfError, UsageError
 from shelf_index.notify import Notify
 
@@ -23,14 +23,14 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Request:
+class DoctorRequest:
     toolchain: str | None = None
     image: str | None = None
     arch: str | None = None
     store: str | None = None
 
 
-def examine(request: Request, notify: Notify) -> Iterator[Result]:
+def examine(request: DoctorRequest, notify: Notify) -> Iterator[Result]:
     gpus = detect_gpus()
     try:
         settings = load_settings(request.store)
@@ -48,9 +48,9 @@ def examine(request: Request, notify: Notify) -> Iterator[Result]:
 
 
 class _Visit:
-    def __init__(self, settings: Settings, request: Request, gpus: list[Gpu], notify: Notify) -> None:
+    def __init__(self, settings: Settings, request: DoctorRequest, gpus: list[Gpu], notify: Notify) -> None:
         self._settings, self._request, self._gpus = settings, request, gpus
-        self._sites = Sites(settings, notify, request.image)
+        self._environments = Environments(settings, notify, request.image)
         self._recipes: list[Recipe] = []
 
     def results(self) -> Iterator[Result]:
@@ -115,19 +115,19 @@ class _Visit:
             return
         yield from guarded("duplicates", toolchain.check_duplicates(host))
 
-    def _inside(self, site: Site) -> Iterator[Result]:
-        yield from toolchain.check_basics(site)
-        yield from toolchain.check_runtime(site)
-        yield from toolchain.check_torch(site, self._recipes)
-        yield from guarded("duplicates", toolchain.check_duplicates(site))
-        yield from guarded("gpu access", toolchain.check_gpu_access(site, self._gpus))
+    def _inside(self, environment: Environment) -> Iterator[Result]:
+        yield from toolchain.check_basics(environment)
+        yield from toolchain.check_runtime(environment)
+        yield from toolchain.check_torch(environment, self._recipes)
+        yield from guarded("duplicates", toolchain.check_duplicates(environment))
+        yield from guarded("gpu access", toolchain.check_gpu_access(environment, self._gpus))
 
     def _toolchain_name(self) -> str:
         if self._request.toolchain:
             return self._request.toolchain
         if self._request.image:
             return HOST_TOOLCHAIN
-        return self._sites.choose(None, self._arch_of_this_machine())
+        return self._environments.choose(None, self._arch_of_this_machine())
 
     def _arch_of_this_machine(self) -> str:
         """Without a GPU, one that its runtime compiles for, so that a CUDA builder is not judged as a ROCm one."""
@@ -150,17 +150,17 @@ class _Visit:
             return supported[0]
         return self._likely_arch
 
-    def _open(self, name: str, arch: str) -> Site:
-        """Unless an arch was asked for, the site is judged for the vendor whose runtime it holds."""
-        site = self._sites.open(name, arch)
-        held = _vendors_in(site)
+    def _open(self, name: str, arch: str) -> Environment:
+        """Unless an arch was asked for, the environment is judged for the vendor whose runtime it holds."""
+        environment = self._environments.open(name, arch)
+        held = _vendors_in(environment)
         if self._request.arch or not held or vendor_of(arch) in held:
-            return site
-        return replace(site, arch=held[0].archs[0])
+            return environment
+        return replace(environment, arch=held[0].archs[0])
 
 
-def _vendors_in(site: Site) -> list[Vendor]:
-    runtimes = set(site.facts.runtimes)
-    if not runtimes and site.facts.torch:
-        runtimes = set(site.facts.torch.runtimes)
+def _vendors_in(environment: Environment) -> list[Vendor]:
+    runtimes = set(environment.facts.runtimes)
+    if not runtimes and environment.facts.torch:
+        runtimes = set(environment.facts.torch.runtimes)
     return [vendor for vendor in VENDORS if vendor.runtime in runtimes]

@@ -7,29 +7,29 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from shelf.building.needs import toolchain_warnings
+from shelf.building.plan.needs import toolchain_warnings
 from shelf.config.recipe import Recipe
 from shelf.doctor.machine import devices_of
 from shelf.doctor.results import Result
 from shelf.gpu import VENDORS, Gpu, vendor_of
 from shelf.inside.probe import ANSWER
-from shelf.toolchains.site import Site, ask
+from shelf.toolchains.environment import Environment, ask
 
 TIME_LIMIT = 10 * 60
 _NAMES_SHOWN = 5
 
 
-def check_basics(site: Site) -> Iterator[Result]:
-    facts = site.facts
-    place = site.builder.image or "this machine"
+def check_basics(environment: Environment) -> Iterator[Result]:
+    facts = environment.facts
+    place = environment.builder.image or "this machine"
     python = f"Python {facts.python_version} at {facts.executable}"
     yield Result("toolchain", "ok", f"{place}: {python}, glibc {facts.glibc}, {facts.machine}")
     if not facts.compiler:
         yield Result("toolchain", "warning", "it has no C++ compiler", "Install g++ there to build in it")
 
 
-def check_runtime(site: Site) -> Iterator[Result]:
-    vendor, runtime, torch = vendor_of(site.arch), site.runtime, site.facts.torch
+def check_runtime(environment: Environment) -> Iterator[Result]:
+    vendor, runtime, torch = vendor_of(environment.arch), environment.runtime, environment.facts.torch
     cure = "Install it there, load it with the toolchain's `setup` lines, or choose another toolchain"
     if runtime:
         details: str = runtime.layout
@@ -44,8 +44,8 @@ def check_runtime(site: Site) -> Iterator[Result]:
         yield Result("runtime", "failed", f"it has no {vendor.title}", cure)
 
 
-def check_torch(site: Site, recipes: Sequence[Recipe]) -> Iterator[Result]:
-    vendor, torch = vendor_of(site.arch), site.facts.torch
+def check_torch(environment: Environment, recipes: Sequence[Recipe]) -> Iterator[Result]:
+    vendor, torch = vendor_of(environment.arch), environment.facts.torch
     cure = f"Install a torch for {vendor.title} there"
     if torch is None:
         yield Result("torch", "warning", "it is not installed, so recipes that need it cannot be built", cure)
@@ -60,16 +60,16 @@ def check_torch(site: Site, recipes: Sequence[Recipe]) -> Iterator[Result]:
         yield Result("torch", "ok", f"torch {torch.version} for {built_for}, {abi} the C++11 ABI")
         warnings: list[str] = []
         for recipe in recipes:
-            warnings += toolchain_warnings(recipe, site)
+            warnings += toolchain_warnings(recipe, environment)
         for warning in dict.fromkeys(warnings):
             yield Result("torch", "warning", warning)
 
 
-def check_duplicates(site: Site) -> Iterator[Result]:
+def check_duplicates(environment: Environment) -> Iterator[Result]:
     patterns: list[str] = []
     for vendor in VENDORS:
         patterns += vendor.folders
-    found = _examine(site, "copies", patterns=patterns)
+    found = _examine(environment, "copies", patterns=patterns)
     if not found["trees"] and not found["copies"]:
         yield Result("duplicates", "ok", "no GPU runtime is installed as wheels")
         return
@@ -89,13 +89,13 @@ def check_duplicates(site: Site) -> Iterator[Result]:
     yield Result("duplicates", "failed", message, cure)
 
 
-def check_gpu_access(site: Site, gpus: Sequence[Gpu]) -> Iterator[Result]:
-    vendor, torch = vendor_of(site.arch), site.facts.torch
+def check_gpu_access(environment: Environment, gpus: Sequence[Gpu]) -> Iterator[Result]:
+    vendor, torch = vendor_of(environment.arch), environment.facts.torch
     own = [gpu for gpu in gpus if vendor_of(gpu.arch) is vendor]
     if not own:
         return
     can_count = torch is not None and vendor.runtime in torch.runtimes
-    found = _examine(site, "gpu_access", own, devices=devices_of(own), torch=can_count)
+    found = _examine(environment, "gpu_access", own, devices=devices_of(own), torch=can_count)
     if found["unusable"]:
         cure = "Check the driver, and that you are in the groups that own them"
         yield Result("gpu access", "failed", f"the toolchain cannot open {', '.join(found['unusable'])}", cure)
@@ -108,6 +108,9 @@ def check_gpu_access(site: Site, gpus: Sequence[Gpu]) -> Iterator[Result]:
         yield Result("gpu access", "ok", "the toolchain can open each GPU")
 
 
-def _examine(site: Site, question: str, gpus: Sequence[Gpu] = (), **arguments: object) -> Any:
+def _examine(environment: Environment, question: str, gpus: Sequence[Gpu] = (), **arguments: object) -> Any:
     spec = json.dumps({"prefix": ANSWER, "question": question, "arguments": arguments})
-    return ask(site.builder, replace(site.command(*site.script("examine"), spec), gpus=gpus, timeout=TIME_LIMIT))
+    return ask(
+        environment.builder,
+        replace(environment.command(*environment.script("examine"), spec), gpus=gpus, timeout=TIME_LIMIT),
+    )

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from shelf.toolchains.site import Site
+from shelf.toolchains.environment import Environment
 from shelf_index.channel import Entry, Evidence
 from shelf_index.state.records import Check, Status
 
 
 @dataclass(frozen=True)
-class Misfit:
+class SetFinding:
     """One way in which a wheel does not fit."""
 
     wheel: Entry
@@ -32,15 +32,15 @@ class Misfit:
 class Verdict:
     """For one Python of the image."""
 
-    site: Site
-    misfits: list[Misfit]
+    environment: Environment
+    findings: list[SetFinding]
     loads: dict[Entry, Evidence]  # for one wheel of each project, less the dependencies
     cures: dict[Entry, str]  # for each wheel with an error
     skipped: dict[Entry, Sequence[str]]  # the files of each wheel that are not to be loaded
 
     @property
     def fits(self) -> bool:
-        return not errors(self.misfits)
+        return not errors(self.findings)
 
     @property
     def status(self) -> Status:
@@ -51,25 +51,29 @@ class Verdict:
             return "not run"
         return "passed"
 
-    def excusing(self, is_excused: Callable[[Misfit], bool]) -> "Verdict":
+    def excusing(self, is_excused: Callable[[SetFinding], bool]) -> "Verdict":
         """With these findings as warnings."""
-        misfits = [replace(misfit, severity="warning") if is_excused(misfit) else misfit for misfit in self.misfits]
-        return replace(self, misfits=misfits)
+        findings = [
+            replace(finding, severity="warning") if is_excused(finding) else finding for finding in self.findings
+        ]
+        return replace(self, findings=findings)
 
     def record(self) -> Check:
         """As a release's manifest keeps it."""
-        findings = tuple(self._describe(misfit) for misfit in self.misfits)
+        findings = tuple(self._describe(finding) for finding in self.findings)
         loads = tuple(self._describe_load(wheel, load) for wheel, load in self.loads.items())
-        return Check(self.site.place, self.site.arch, self.site.facts.python, self.status, findings, loads)
+        return Check(
+            self.environment.place, self.environment.arch, self.environment.facts.python, self.status, findings, loads
+        )
 
-    def _describe(self, misfit: Misfit) -> dict[str, Any]:
+    def _describe(self, finding: SetFinding) -> dict[str, Any]:
         return {
-            "code": misfit.code,
-            "severity": misfit.severity,
-            "message": misfit.message,
-            "path": misfit.path,
-            "symbols": list(misfit.symbols),
-            "filename": misfit.wheel.filename,
+            "code": finding.code,
+            "severity": finding.severity,
+            "message": finding.message,
+            "path": finding.path,
+            "symbols": list(finding.symbols),
+            "filename": finding.wheel.filename,
         }
 
     def _describe_load(self, wheel: Entry, load: Evidence) -> dict[str, Any]:
@@ -82,5 +86,5 @@ class Verdict:
         }
 
 
-def errors(misfits: list[Misfit]) -> list[Misfit]:
-    return [misfit for misfit in misfits if misfit.severity == "error"]
+def errors(findings: list[SetFinding]) -> list[SetFinding]:
+    return [finding for finding in findings if finding.severity == "error"]

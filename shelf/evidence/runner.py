@@ -13,8 +13,8 @@ from shelf.evidence.subjects import Subject
 from shelf.gpu import Gpu, vendor_of
 from shelf.support.hashing import file_digest
 from shelf.toolchains.base import Command, Mount
+from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Outcome, Watch
-from shelf.toolchains.site import Site
 from shelf.toolchains.toolbox import toolbox
 from shelf_index.errors import Refused
 from shelf_index.pages.locks import EXACT_INSTALL
@@ -84,16 +84,16 @@ class WheelSet:
 class Runner:
     """Each `run` starts from the untouched toolchain. Nothing has a network."""
 
-    def __init__(self, site: Site, wheels: WheelSet, work: Mount) -> None:
-        self.site = site
+    def __init__(self, environment: Environment, wheels: WheelSet, work: Mount) -> None:
+        self.environment = environment
         self.folder = work.path
         self._wheels = wheels
         self._work = work
-        self._tools = toolbox(site.cache)
-        self._pip = site.builder.tool(site.facts.executable, self._tools, "pip")[1:]
+        self._tools = toolbox(environment.cache)
+        self._pip = environment.builder.tool(environment.facts.executable, self._tools, "pip")[1:]
 
     def where(self, *below: str | Path) -> str:
-        return self.site.builder.where(self._work, *below)
+        return self.environment.builder.where(self._work, *below)
 
     def check(
         self, watch: Watch, *, requirements: bool = False, gpus: Sequence[Gpu] = (), gpu_tests: Collection[str] = ()
@@ -103,10 +103,10 @@ class Runner:
             "wheels": [self._describe(subject) for subject in self._wheels.subjects],
             "projects": [split_wheel_name(path.name).project for path in self._wheels.paths],
             "pip": self._pip if requirements else None,
-            "driver": vendor_of(self.site.arch).driver_libraries,
+            "driver": vendor_of(self.environment.arch).driver_libraries,
             "gpu_tests": list(gpu_tests),
             "minutes": LOAD_MINUTES,
-            "after_load": self.site.script("resolve")[-1],
+            "after_load": self.environment.script("resolve")[-1],
             "results": self.where("results.json"),
         }
         (self.folder / "check.json").write_text(json.dumps(spec))
@@ -129,10 +129,10 @@ class Runner:
     ) -> Outcome:
         """Installs the set, and runs a script of shelf/inside with the Python that sees it."""
         command, python = self._installing(note_unmet)
-        argv = [*command.argv, *self.site.builder.script(python, script), *arguments]
+        argv = [*command.argv, *self.environment.builder.script(python, script), *arguments]
         command = replace(command, argv=argv, cwd=self.where(cwd), gpus=gpus, timeout=timeout)
         lines: list[str] = []
-        outcome = self.site.builder.run(
+        outcome = self.environment.builder.run(
             command.adding(env=self._wheels.env | dict(env or {})), watch.also(lines.append)
         )
         if not (self.folder / "installed").exists() and not outcome.timed_out:
@@ -142,7 +142,7 @@ class Runner:
 
     def _installing(self, note_unmet: bool) -> tuple[Command, str]:
         """The command that installs, and the Python that then has the set."""
-        site, where = self.site, self.site.builder.where
+        environment, where = self.environment, self.environment.builder.where
         folders = dict.fromkeys(path.resolve().parent for path in self._wheels.paths)
         mounts = {folder: Mount(f"wheels-{number}", folder) for number, folder in enumerate(folders)}
         digests = {subject.report.path: subject.report.sha256 for subject in self._wheels.subjects}
@@ -152,20 +152,22 @@ class Runner:
             digest = digests.get(path) or file_digest(path)
             lines.append(f"{split_wheel_name(path.name).project} @ {url} --hash=sha256:{digest}\n")
         (self.folder / "requirements.txt").write_text("".join(lines))
-        environment = None if site.builder.is_disposable else self.where("environment")
+        venv = None if environment.builder.is_disposable else self.where("environment")
         spec = {
             "options": [*EXACT_INSTALL, "-r", self.where("requirements.txt")],
             "pip": self._pip,
-            "environment": environment,
+            "environment": venv,
             "before": self.where("before.txt") if note_unmet else None,
             "installed": self.where("installed"),
         }
         (self.folder / "install.json").write_text(json.dumps(spec))
-        command = site.untouched_command(*site.script("install"), self.where("install.json"), work=self._work)
+        command = environment.untouched_command(
+            *environment.script("install"), self.where("install.json"), work=self._work
+        )
         command = command.adding(self._tools, *mounts.values(), env={"PYTHONDONTWRITEBYTECODE": "1"})
-        if environment is None:
-            return command, site.facts.executable
-        return command.adding(prepend={"PATH": [f"{environment}/bin"]}), f"{environment}/bin/python"
+        if venv is None:
+            return command, environment.facts.executable
+        return command.adding(prepend={"PATH": [f"{venv}/bin"]}), f"{venv}/bin/python"
 
     def _describe(self, subject: Subject) -> dict[str, object]:
         name = subject.report.name
@@ -177,6 +179,6 @@ class Runner:
 
 
 @contextmanager
-def running(site: Site, wheels: WheelSet) -> Iterator[Runner]:
-    with site.scratch() as work:
-        yield Runner(site, wheels, work)
+def running(environment: Environment, wheels: WheelSet) -> Iterator[Runner]:
+    with environment.scratch() as work:
+        yield Runner(environment, wheels, work)

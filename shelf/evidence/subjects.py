@@ -9,7 +9,7 @@ from shelf.config.settings import Settings
 from shelf.gpu import vendor_of
 from shelf.gpu.vendor import matches
 from shelf.support.names import loose_name
-from shelf.toolchains.site import Site
+from shelf.toolchains.environment import Environment
 from shelf.wheels.checks.contents import is_extension
 from shelf.wheels.checks.device_code import vendors_of
 from shelf.wheels.libraries import installed_path
@@ -26,12 +26,14 @@ class Subject:
     suite: Test | None
 
 
-def subject_of(report: WheelReport, site: Site, recipe: Recipe | None, unused: Sequence[str] = ()) -> Subject:
+def subject_of(
+    report: WheelReport, environment: Environment, recipe: Recipe | None, unused: Sequence[str] = ()
+) -> Subject:
     """With a recipe, its checks as they are today count, so that mending one costs no build."""
     record = report.record
     if record:
         unused = [*unused, *record.expect.unused]
-    used = tuple(binary for binary in report.binaries if _is_used(binary, site, unused))
+    used = tuple(binary for binary in report.binaries if _is_used(binary, environment, unused))
     skipped = [installed_path(binary.path) for binary in report.binaries if binary not in used]
     skipped += [installed_path(name) for name in report.members if matches(name, unused)]
     smoke = recipe.smoke.read_bytes() if recipe and recipe.smoke else None
@@ -57,12 +59,12 @@ def _suite(record: BuildRecord | None, recipe: Recipe | None) -> Test | None:
     return Test.model_validate(record.suite)
 
 
-def _is_used(binary: Binary, site: Site, unused: Sequence[str]) -> bool:
+def _is_used(binary: Binary, environment: Environment, unused: Sequence[str]) -> bool:
     """False for one that is there for another machine, Python or vendor."""
-    if binary.machine != site.facts.machine or matches(binary.path, unused):
+    if binary.machine != environment.facts.machine or matches(binary.path, unused):
         return False
     vendors = vendors_of(binary)
-    if vendors and vendor_of(site.arch) not in vendors:
+    if vendors and vendor_of(environment.arch) not in vendors:
         return False
-    own_extensions = ("*.abi3.so", f"*.cpython-{site.facts.python.removeprefix('cp')}-*")
+    own_extensions = ("*.abi3.so", f"*.cpython-{environment.facts.python.removeprefix('cp')}-*")
     return not is_extension(binary) or matches(binary.path, own_extensions)

@@ -10,16 +10,16 @@ from typing import Any
 from pydantic import BaseModel
 
 from shelf.config.recipe import Test
+from shelf.evidence.attempts import Attempt, matching_gpus, no_gpu, not_run
 from shelf.evidence.runner import WheelSet, running
 from shelf.evidence.subjects import Subject
 from shelf.evidence.suite_files import unpack_tests
-from shelf.evidence.trials import Trial, matching_gpus, no_gpu, not_run
 from shelf.gpu import Gpu
 from shelf.support.secrets import scrub
 from shelf.support.units import parse_duration
+from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Outcome, Watch
 from shelf.toolchains.requirement_cache import cached_wheels
-from shelf.toolchains.site import Site
 from shelf.wheels.record import TESTS_FILE
 from shelf.wheels.scan import read_member
 from shelf_index.channel import Evidence
@@ -42,18 +42,20 @@ def suite_requirements(suite: Test) -> list[str]:
     return ["pytest", *suite.requires]
 
 
-def run_suite(site: Site, subject: Subject, others: Sequence[Path], gpus: Sequence[Gpu], watch: Watch) -> Trial:
+def run_suite(
+    environment: Environment, subject: Subject, others: Sequence[Path], gpus: Sequence[Gpu], watch: Watch
+) -> Attempt:
     suite = subject.suite
     assert suite
-    if reason := site.builder.toolchain.cannot_load:
-        return not_run("suite", site, reason)
-    usable = matching_gpus(gpus, site.arch, subject.report.targets) if suite.gpu else []
+    if reason := environment.builder.toolchain.cannot_load:
+        return not_run("suite", environment, reason)
+    usable = matching_gpus(gpus, environment.arch, subject.report.targets) if suite.gpu else []
     if suite.gpu and not usable:
-        return no_gpu("suite", site, gpus)
+        return no_gpu("suite", environment, gpus)
     wheels = WheelSet([subject], others)
-    wheels = wheels.adding(cached_wheels(site, suite_requirements(suite), wheels.paths, watch))
+    wheels = wheels.adding(cached_wheels(environment, suite_requirements(suite), wheels.paths, watch))
     lines: list[str] = []
-    with running(site, wheels) as runner:
+    with running(environment, wheels) as runner:
         unpack_tests(read_member(subject.report.path, TESTS_FILE, _LARGEST_TESTS), runner.folder / "tests")
         ours = [f"--junitxml={runner.where('junit.xml')}", f"--rootdir={runner.where('tests')}"]
         # A known failure must not keep the rest from running.
@@ -76,8 +78,10 @@ def run_suite(site: Site, subject: Subject, others: Sequence[Path], gpus: Sequen
     facts = _facts(ran.outcomes, suite.known_failures) if ran else {}
     status, detail = _judge(ran, outcome, facts, suite)
     gpu = usable[0].title if usable else ""
-    evidence = Evidence("suite", status, site.place, site.arch, detail, gpu=gpu, seconds=seconds, facts=facts)
-    return Trial(evidence, "\n".join(lines), report)
+    evidence = Evidence(
+        "suite", status, environment.place, environment.arch, detail, gpu=gpu, seconds=seconds, facts=facts
+    )
+    return Attempt(evidence, "\n".join(lines), report)
 
 
 def scrub_xml(text: str) -> bytes:

@@ -140,7 +140,7 @@ class _Intake:
                 refusals.append(f"{entry.filename} is a second wheel of {entry.project} for the same Python")
         if refusals:
             raise Refused("\n".join(refusals) + "\nNothing was imported. Leave a file out with --drop NAME")
-        request = create.Request(
+        request = create.ReleaseRequest(
             self._tag,
             wheels=(),
             uploads=uploads,

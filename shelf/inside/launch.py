@@ -21,12 +21,14 @@ from pathlib import Path
 from typing import Any
 
 PEAK_MEMORY = "shelf: peak memory in bytes: "
-CLONE_NEWUSER, CLONE_NEWNET, PR_SET_CHILD_SUBREAPER = 0x10000000, 0x40000000, 36
+KEEPS_NETWORK = "shelf: this machine does not let a process give up the network, so the command keeps it"
+CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET, PR_SET_CHILD_SUBREAPER = 0x20000, 0x10000000, 0x40000000, 36
+MS_BIND, MS_REC, MS_UNBINDABLE, MS_SLAVE = 0x1000, 0x4000, 0x20000, 0x80000
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 # Linux allows a quarter of the stack for arguments, and a link of thousands of objects needs more than the usual.
 STACK_BYTES = 64 << 20
 OPEN_FILES = 65536  # a large Rust link holds more than the usual 1,024
-libc = ctypes.CDLL(None)
+libc = ctypes.CDLL(None, use_errno=True)
 
 
 def environment(spec: dict[str, Any]) -> dict[str, str]:
@@ -38,19 +40,63 @@ def environment(spec: dict[str, Any]) -> dict[str, str]:
     return env
 
 
-def leave_network() -> None:
-    if libc.unshare(CLONE_NEWNET) == 0:
-        raise_loopback()
-        return
+def unshare(namespaces: int) -> bool:
+    """Without privilege, inside a user namespace in which the user is still the same."""
+    if libc.unshare(namespaces) == 0:
+        return True
     user, group = os.getuid(), os.getgid()
-    if libc.unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0:
-        print("shelf: this machine does not let a process give up the network, so the command keeps it", flush=True)
-        return
-    raise_loopback()
+    if libc.unshare(CLONE_NEWUSER | namespaces) != 0:
+        return False
     with contextlib.suppress(OSError):  # some kernels refuse the map; files are still made as the same user
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
         Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+    return True
+
+
+def leave_network() -> None:
+    if unshare(CLONE_NEWNET):
+        raise_loopback()
+    else:
+        print(KEEPS_NETWORK, flush=True)
+
+
+def mount(source: str | Path, target: str | Path, kind: bytes | None, flags: int) -> None:
+    if libc.mount(os.fsencode(source), os.fsencode(target), kind, flags, None):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), f"a mount of {source}")
+
+
+def show_at(source: Path, target: Path) -> None:
+    if source.is_dir():
+        target.mkdir(exist_ok=True)
+    else:
+        target.touch()
+    mount(source, target, None, MS_BIND | MS_REC)
+
+
+def enter_root_with(mounts: dict[str, str], root: Path) -> None:
+    """The machine's own files, and beside them each mount under its name in /shelf, as a container has it.
+
+    No user may make /shelf itself, so this makes a new root on the empty folder `root`. Only this process sees it.
+    """
+    if not unshare(CLONE_NEWNS):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), "a mount namespace")
+    mount("none", "/", None, MS_REC | MS_SLAVE)
+    mount("tmpfs", root, b"tmpfs", 0)
+    mount("none", root, None, MS_UNBINDABLE)
+    (root / "shelf").mkdir()
+    places = {**{path.name: str(path) for path in Path("/shelf").glob("*")}, **mounts}
+    for name, source in places.items():
+        show_at(Path(source), root / "shelf" / name)
+    for entry in os.scandir("/"):
+        if entry.name == "shelf":
+            continue
+        if entry.is_symlink():
+            (root / entry.name).symlink_to(Path(entry).readlink())
+        else:
+            show_at(Path(entry), root / entry.name)
+    os.chroot(root)
+    os.chdir("/")
 
 
 def raise_loopback() -> None:
@@ -138,7 +184,11 @@ def main() -> int:
     raise_limit(resource.RLIMIT_STACK, STACK_BYTES)
     raise_limit(resource.RLIMIT_NOFILE, OPEN_FILES)
     libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    if spec["umask"] is not None:
+        os.umask(spec["umask"])
     try:
+        if spec["mounts"]:
+            enter_root_with(spec["mounts"], Path(spec["root"]))
         for argv in spec["prepare"]:
             if subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, check=False).returncode:
                 print(f"error: `{' '.join(argv)}` failed. Run it once while building the image", flush=True)

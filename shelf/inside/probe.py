@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import hashlib
 import json
 import os
 import platform
@@ -19,6 +18,7 @@ from typing import Any
 ANSWER = "shelf: answer: "
 HIP_REDIRECT = {"HIP_CLANG_PATH": "{folder}", "CMAKE_HIP_COMPILER_LAUNCHER": "{launcher}"}
 NVCC_REDIRECT = {"PYTORCH_NVCC": "{folder}/nvcc", "CMAKE_CUDA_COMPILER_LAUNCHER": "{launcher}"}
+NVCC_REPEATABLE = ("--objdir-as-tempdir", "--frandom-seed")
 Found = dict[str, Any]
 
 
@@ -51,6 +51,12 @@ def roots(variables: tuple[str, ...], compiler: str, usual: str) -> list[Path]:
 
 def device_compiler(folder: Path, drivers: list[str], redirect: dict[str, str]) -> Found:
     return {"folder": str(folder), "programs": programs([str(folder)]), "drivers": drivers, "redirect": redirect}
+
+
+def nvcc_compiler(nvcc: Path) -> Found:
+    manual = output(nvcc, "--help")
+    options = [option for option in NVCC_REPEATABLE if option in manual]
+    return {**device_compiler(nvcc.parent, ["nvcc"], NVCC_REDIRECT), "options": options}
 
 
 def hip_version(root: Path) -> str:
@@ -121,7 +127,7 @@ def cuda() -> Found | None:
                 "version": version[1],
                 "build": version[1],
                 "env": {"CUDA_HOME": str(root), "CUDA_PATH": str(root)},
-                "compiler": device_compiler(nvcc.parent, ["nvcc"], NVCC_REDIRECT),
+                "compiler": nvcc_compiler(nvcc),
                 "watched": [str(nvcc)],
             }
     return None
@@ -154,13 +160,11 @@ def loaded_libraries() -> list[str]:
 def torch_facts(version: str) -> Found:
     installed = {"version": version, "libraries": str(metadata.distribution("torch").locate_file("torch/lib"))}
     try:
-        before = set(sys.modules)
         torch = import_module("torch")
         runtimes = {"rocm": torch.version.hip, "cuda": torch.version.cuda}
         return {
             **installed,
             "loads": loaded_libraries(),
-            "imports": sorted({name.partition(".")[0] for name in set(sys.modules) - before}),
             "cxx11_abi": bool(torch._C._GLIBCXX_USE_CXX11_ABI),
             "runtimes": {name: str(built_for) for name, built_for in runtimes.items() if built_for},
         }
@@ -185,18 +189,7 @@ def programs(folders: list[str]) -> list[str]:
     return sorted(names)
 
 
-def python_folders() -> Found:
-    packages = [folder for folder in sys.path if folder and not folder.startswith(sysconfig.get_path("stdlib"))]
-    packages += [folder for folder in sys.path if folder.endswith("-packages")]
-    return {
-        "packages": [folder for folder in sys.path if folder in packages and not folder.endswith(".zip")],
-        "own": [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "include", "platinclude")],
-        "prefix": sys.prefix,
-    }
-
-
 def main() -> None:
-    variables = {name: hashlib.sha256(os.fsencode(value)).hexdigest()[:8] for name, value in os.environ.items()}
     installed = distributions()
     runtimes = {name: found for name, found in (("rocm", rocm()), ("cuda", cuda())) if found}
     path = [str(Path(sys.executable).parent), *os.get_exec_path(), *(f"{r['root']}/bin" for r in runtimes.values())]
@@ -217,9 +210,8 @@ def main() -> None:
         "torch": torch_facts(installed["torch"]) if "torch" in installed else None,
         "distributions": installed,
         "programs": programs(path),
-        "path": path,
-        "folders": python_folders(),
-        "variables": variables,
+        "package_folders": [folder for folder in sys.path if folder.endswith("-packages")],
+        "cargo_home": os.environ.get("CARGO_HOME") or str(Path("~/.cargo").expanduser()),
         "watched": [*watched, *path, *sys.path, "/etc/ld.so.cache", "/opt/rocm", "/usr/local/cuda"],
     }
     print(f"\n{ANSWER}{json.dumps(facts)}", flush=True)

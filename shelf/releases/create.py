@@ -26,7 +26,7 @@ from shelf_index.state.records import Release
 
 
 @dataclass(frozen=True)
-class Request:
+class ReleaseRequest:
     tag: str
     wheels: Sequence[str] | None = None  # projects, versions or filenames; None for all that are current
     base: str | None = None  # an earlier release, which gives whatever is not named
@@ -48,7 +48,7 @@ class Outcome:
     refusal: Refused | None = None  # what a dry run would have met
 
 
-def create_release(settings: Settings, request: Request, notify: Notify) -> Outcome:
+def create_release(settings: Settings, request: ReleaseRequest, notify: Notify) -> Outcome:
     tag = parse_name(request.tag)
     channel = Channel(open_store(settings), parse_tag(tag).channel, notify)
     split_channel(channel.name)
@@ -121,7 +121,7 @@ def _base(channel: Channel, name: str | None) -> Release | None:
     return release
 
 
-def _choose(channel: Channel, request: Request, base: Release | None) -> tuple[Entry, ...]:
+def _choose(channel: Channel, request: ReleaseRequest, base: Release | None) -> tuple[Entry, ...]:
     state = channel.read()
     if not state.generation and not request.uploads:
         resolve_name(channel.store, channel.name)

@@ -1,6 +1,6 @@
 """The recipes that a toolchain declares for one of its channels."""
 
-from shelf.building.needs import suits
+from shelf.building.plan.needs import suits
 from shelf.channels.names import split_channel
 from shelf.config.catalog import find_recipe, load_recipe
 from shelf.config.settings import Settings

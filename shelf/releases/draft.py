@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from shelf.channels.names import split_channel
 from shelf.config.settings import Settings
 from shelf.evidence import check
-from shelf.evidence.results import Misfit, Verdict, errors
+from shelf.evidence.results import SetFinding, Verdict, errors
 from shelf.releases import gate, resolution
 from shelf.releases.declared import required_recipes
 from shelf.releases.dockerfile import fits_env_line
@@ -79,7 +79,7 @@ class Draft:
         self.release = replace(self.release, runtime_env=self._runtime_env(), image=target.image)
         if self.release.allow_untested is None:
             self.findings += gate.untested(wheels, target.image)
-        if terms.must_check and not target.sites:
+        if terms.must_check and not target.environments:
             self.findings.append(f"it cannot be checked: {target.why_not}")
         if self.findings:
             return
@@ -122,14 +122,14 @@ class Draft:
 
     def _resolve(self, target: Target, terms: Terms, asked: tuple[str, ...]) -> None:
         wheels, tag = self.release.wheels, self.release.tag
-        if not target.sites:
+        if not target.environments:
             carried = resolution.carried_from(terms.base, wheels)
             kept = f"keeps those of {terms.base.tag}" if terms.base and carried else "carries none"
             self._notify(f"Dependencies cannot be resolved, since {target.why_not}. So {tag} {kept}")
             self._carry(carried, None)
             return
         uploads = resolution.lacking_wheels(
-            target.sites, wheels, terms.extras, self._local_copy, self._scratch / "dependencies"
+            target.environments, wheels, terms.extras, self._local_copy, self._scratch / "dependencies"
         )
         self.uploads += uploads
         self._carry([upload.entry for upload in uploads], asked)
@@ -139,33 +139,35 @@ class Draft:
 
     def _check(self, target: Target, terms: Terms) -> None:
         tag = self.release.tag
-        if not target.sites:
+        if not target.environments:
             self._notify(f"{tag} is not checked in its image, since {target.why_not}. `shelf check` can do it later")
             return
         if target.lacks:
             self._notify(f"warning: {tag} is not checked for {', '.join(target.lacks)}, which its toolchain lacks")
         verdicts = []
-        for site in target.sites:
-            request = check.Request(tag)
-            verdict = check.check_set(self._settings, site, self.release.files, self._local_copy, self._notify, request)
-            verdicts.append(verdict.excusing(lambda misfit: self._is_excused(misfit, terms)))
+        for environment in target.environments:
+            request = check.CheckRequest(tag)
+            verdict = check.check_set(
+                self._settings, environment, self.release.files, self._local_copy, self._notify, request
+            )
+            verdicts.append(verdict.excusing(lambda finding: self._is_excused(finding, terms)))
             self._report(verdicts[-1])
         self.release = replace(self.release, check=tuple(verdict.record() for verdict in verdicts))
 
-    def _is_excused(self, misfit: Misfit, terms: Terms) -> bool:
-        if misfit.wheel.uploaded and misfit.wheel.unused is None:
+    def _is_excused(self, finding: SetFinding, terms: Terms) -> bool:
+        if finding.wheel.uploaded and finding.wheel.unused is None:
             return True  # nobody could declare its unused binaries when it was published
-        if misfit.code == "requirement":
+        if finding.code == "requirement":
             return not terms.dependencies
         # A project that is only for some of the set's Pythons
-        return misfit.code == "python" and not terms.must_check and len(exact_pythons(self.release.wheels)) > 1
+        return finding.code == "python" and not terms.must_check and len(exact_pythons(self.release.wheels)) > 1
 
     def _report(self, verdict: Verdict) -> None:
-        for misfit in verdict.misfits:
-            if misfit.severity == "warning":
-                self._notify(f"warning: {misfit}")
+        for finding in verdict.findings:
+            if finding.severity == "warning":
+                self._notify(f"warning: {finding}")
         for wheel, cure in verdict.cures.items():
-            own = [str(misfit) for misfit in errors(verdict.misfits) if misfit.wheel == wheel]
+            own = [str(finding) for finding in errors(verdict.findings) if finding.wheel == wheel]
             if own:
                 self.findings += [*own[:-1], f"{own[-1]}\n    {cure}"]
         self.findings = list(dict.fromkeys(self.findings))

@@ -14,7 +14,7 @@ from shelf.config.toolchain import ANY_ARCH, Toolchain
 from shelf.evidence.metadata import serving
 from shelf.toolchains.base import Builder, Command
 from shelf.toolchains.choice import make_builder
-from shelf.toolchains.site import ask
+from shelf.toolchains.environment import ask
 from shelf.wheels.libraries import installed_path
 from shelf_index import blobs
 from shelf_index.channel import Channel, Entry, Named

@@ -11,10 +11,10 @@ from shelf.config.settings import Settings
 from shelf.evidence.metadata import serving
 from shelf.support.names import loose_name
 from shelf.support.secrets import redact
+from shelf.toolchains.environment import Environment
 from shelf.toolchains.includes import includes_for, named_file, project_of, requirement_of
 from shelf.toolchains.process import Watch
 from shelf.toolchains.requirements import allows, applying, fetch_wheel
-from shelf.toolchains.site import Site
 from shelf.wheels.report import JIT_HINT, WheelReport
 from shelf_index.blobs import Upload
 from shelf_index.channel import Channel
@@ -40,39 +40,39 @@ class Includer:
     offline: bool
     notify: Notify
 
-    def gather(self, sites: Sequence[Site], built: Collection[str]) -> Included:
+    def gather(self, environments: Sequence[Environment], built: Collection[str]) -> Included:
         """`built` are the projects of the set's recipes."""
         included, paths = Included(), {}
-        for site in sites:
-            for include in includes_for(site):
+        for environment in environments:
+            for include in includes_for(environment):
                 project, requirement = project_of(include), requirement_of(include)
                 if requirement and requirement.extras:
                     included.extras.append(f"{project}[{','.join(sorted(requirement.extras))}]")
                 if loose_name(project) not in map(loose_name, built):
-                    path = named_file(self.settings, include, self.offline) or self._choose(site, include)
+                    path = named_file(self.settings, include, self.offline) or self._choose(environment, include)
                     paths[path.name] = path, include
                 elif not (requirement and requirement.extras) or requirement.url:
                     hint = f"Take it out of `include` or of `recipes`. `{project}[extra]` would turn on an extra"
                     raise UsageError(f"{project} is both included and built by a recipe", hint)
         for path, include in paths.values():
-            included.uploads.append(upload_of(self._checked(path, sites[0], include), unused=include.unused))
+            included.uploads.append(upload_of(self._checked(path, environments[0], include), unused=include.unused))
         included.extras = sorted(set(included.extras))
         return included
 
-    def _choose(self, site: Site, include: Include) -> Path:
-        project, folder = project_of(include), self.scratch / "included" / site.facts.python
-        limits = applying(site.facts, [include.wheel, *site.builder.toolchain.constraints])
-        for wheel in serving(self.existing.wheels, site.facts.python) if self.existing else ():
+    def _choose(self, environment: Environment, include: Include) -> Path:
+        project, folder = project_of(include), self.scratch / "included" / environment.facts.python
+        limits = applying(environment.facts, [include.wheel, *environment.builder.toolchain.constraints])
+        for wheel in serving(self.existing.wheels, environment.facts.python) if self.existing else ():
             if wheel.project == project and allows(limits, project, wheel.version):
                 return self.channel.download(wheel, folder)
-        self.notify(f"Fetching {include.wheel} for {site.facts.python}")
-        path = fetch_wheel(site, include.wheel, folder, Watch(lambda line: logger.debug("pip: %s", line)))
+        self.notify(f"Fetching {include.wheel} for {environment.facts.python}")
+        path = fetch_wheel(environment, include.wheel, folder, Watch(lambda line: logger.debug("pip: %s", line)))
         assert path
         return path
 
-    def _checked(self, path: Path, site: Site, include: Include) -> WheelReport:
+    def _checked(self, path: Path, environment: Environment, include: Include) -> WheelReport:
         try:
-            return checked(path, site.arch, include.exclude, include.unused, self.notify, jit=include.jit)
+            return checked(path, environment.arch, include.exclude, include.unused, self.notify, jit=include.jit)
         except Refused as error:
             hint = 'Declare what the image never loads: include = [{ wheel = "...", unused = ["PATTERN"] }]'
             if error.hint == JIT_HINT:

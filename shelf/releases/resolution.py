@@ -12,9 +12,9 @@ from packaging.utils import canonicalize_name
 from shelf.channels.publish import upload_of
 from shelf.evidence.metadata import serving
 from shelf.gpu import is_image_distribution
+from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Watch
 from shelf.toolchains.requirements import download
-from shelf.toolchains.site import Site
 from shelf.wheels.scan import scan_wheel
 from shelf_index.blobs import Upload
 from shelf_index.errors import Refused
@@ -63,19 +63,19 @@ def carried_from(base: Release | None, wheels: Iterable[Entry]) -> list[Entry]:
 
 
 def lacking_wheels(
-    sites: Sequence[Site],
+    environments: Sequence[Environment],
     wheels: Sequence[Entry],
     extras: Sequence[str],
     local_copy: Callable[[Entry], Path],
     scratch: Path,
 ) -> list[Upload]:
-    """What each site lacks for the wheels that serve its Python."""
+    """What each environment lacks for the wheels that serve its Python."""
     lacking: dict[str, list[Path]] = {}
-    for site in sites:
-        python = site.facts.python
+    for environment in environments:
+        python = environment.facts.python
         local = [local_copy(wheel) for wheel in serving(wheels, python)]
         found = download(
-            site, extras, (), scratch / python, Watch(lambda line: logger.debug("pip: %s", line)), local=local
+            environment, extras, (), scratch / python, Watch(lambda line: logger.debug("pip: %s", line)), local=local
         )
         lacking[python] = [dependency.path for dependency in found]
 

@@ -20,7 +20,7 @@ def blocking(shipment: Shipment, results: Sequence[CellResult]) -> list[CellResu
 
 
 def release_all(shipment: Shipment, results: Sequence[CellResult], scratch: Path, notify: Notify) -> list[Outcome]:
-    settings, order = shipment.plan.settings, shipment.order
+    settings, order = shipment.run.settings, shipment.order
     drafts: dict[str, Draft] = {}
     outcomes: dict[str, Outcome] = {}
     for part in shipment.parts:
@@ -32,7 +32,13 @@ def release_all(shipment: Shipment, results: Sequence[CellResult], scratch: Path
         drafts[part.tag] = draft = Draft(
             settings, part.channel, release, part.included.uploads, scratch / part.tag, notify
         )
-        draft.prove(Terms([site.facts.python for site in part.sites], extras=part.included.extras, must_check=True))
+        draft.prove(
+            Terms(
+                [environment.facts.python for environment in part.environments],
+                extras=part.included.extras,
+                must_check=True,
+            )
+        )
 
     if refusals := [draft.refusal.message for draft in drafts.values() if draft.refusal]:
         raise Refused(
@@ -57,4 +63,6 @@ def _files(part: Part, results: Sequence[CellResult]) -> list[Entry]:
     if twice := {name for name in names if names.count(name) > 1}:
         hint = "Rename one. If it is the same for every Python, take python out of the recipe's `varies`"
         raise Refused(f"{part.tag} would hold two different assets called {min(twice)}", hint)
-    return one_for_each_python(files, [site.facts.python for site in part.sites] if len(names) < len(files) else ())
+    return one_for_each_python(
+        files, [environment.facts.python for environment in part.environments] if len(names) < len(files) else ()
+    )

@@ -4,17 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from shelf.building.cell import Cell
-from shelf.building.plan import Plan, make_plan
-from shelf.building.prior import Stored
-from shelf.building.request import Request
+from shelf.building.plan.cell import Cell
+from shelf.building.plan.planning import make_plan
+from shelf.building.plan.request import Request
+from shelf.building.plan.saved import SavedPlan
+from shelf.building.reuse.builds import Stored
+from shelf.building.reuse.cache import BuildCache
+from shelf.building.run import Run
 from shelf.channels.names import parse_name
+from shelf.channels.payloads import Yanked
 from shelf.config.catalog import load_recipe
 from shelf.config.settings import Settings
-from shelf.evidence.trials import matching_gpus
+from shelf.evidence.attempts import matching_gpus
 from shelf.gpu import Gpu
 from shelf.releases.includes import Included, Includer
-from shelf.toolchains.site import Site
+from shelf.sources.cache import SourceCache
+from shelf.toolchains.environment import Environment
+from shelf.toolchains.environments import Environments
 from shelf_index.channel import Channel, Entry
 from shelf_index.errors import Conflict, Refused, ShelfError, UsageError
 from shelf_index.names import is_tag, next_revision
@@ -32,6 +38,7 @@ class Order:
     note: str = ""
     allow_untested: str | None = None
     offline: bool = False
+    saved: SavedPlan | None = None  # whose wheels are taken as they are
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Part:
 
     tag: str
     channel: Channel
-    sites: list[Site]
+    environments: list[Environment]
     cells: list[Cell]
     included: Included
     existing: Release | None
@@ -49,13 +56,14 @@ class Part:
 @dataclass(frozen=True)
 class Shipment:
     order: Order
-    plan: Plan
+    run: Run
     parts: list[Part]
 
 
 def plan_shipment(settings: Settings, order: Order, base: Request, scratch: Path, notify: Notify) -> Shipment:
     """`base` has the flags that go to the build."""
-    name = _toolchain(settings, order.toolchain)
+    saved = order.saved
+    name = _toolchain(settings, order.toolchain or (saved.request.toolchain if saved else None))
     toolchain = settings.toolchain(name)
     archs = list(order.archs or toolchain.archs)
     if not archs:
@@ -69,35 +77,54 @@ def plan_shipment(settings: Settings, order: Order, base: Request, scratch: Path
 
     choice = {"toolchain": name, "archs": archs, "pythons": list(order.pythons), "every_python": True}
     request = base.model_copy(update={**choice, "recipes": recipes, "only_suitable": True})
-    plan = make_plan(settings, request, order.offline, notify)
-    opener, parts = plan.resolver.sites, []
+    sources, opener = SourceCache(settings.cache, order.offline), Environments(settings, notify)
+    if saved:
+        plan = make_plan(settings, _as_planned(request, saved.request), sources, opener, notify, planned=saved.planned)
+        saved.require_same(plan.cells)
+    else:
+        plan = make_plan(settings, request, sources, opener, notify)
+    run, parts, released = Run(settings, sources, plan), [], []
     for arch, tag in tags.items():
-        channel = Channel(plan.store, f"{name}-{arch}", notify)
+        channel = Channel(run.store, f"{name}-{arch}", notify)
         channel.read()
         channel.require_whole()
-        sites = opener.open_each(name, arch, order.pythons or opener.pythons(name, arch))
-        cells = [cell for cell in plan.cells if cell.site.arch == arch]
+        environments = opener.open_each(name, arch, order.pythons or opener.pythons(name, arch))
+        cells = [cell for cell in plan.cells if cell.environment.arch == arch]
         existing = channel.taken(tag)
+        released += [entry.sha256 for entry in existing.files] if existing else []
         includer = Includer(settings, channel, existing, scratch / arch, order.offline, notify)
-        included = includer.gather(sites, [cell.recipe.project for cell in cells if not cell.recipe.output.assets])
+        included = includer.gather(
+            environments, [cell.recipe.project for cell in cells if not cell.recipe.output.assets]
+        )
         if not cells and not included.uploads:
             raise UsageError(f"the set of {name} holds nothing for {arch}", "Leave that arch out, with --arch")
-        parts.append(Part(tag, channel, sites, cells, included, existing))
-    return Shipment(order, plan, parts)
+        parts.append(Part(tag, channel, environments, cells, included, existing))
+    return Shipment(order, run.with_request(released=released), parts)
+
+
+def _as_planned(request: Request, planned: Request) -> Request:
+    if not planned.publish or planned.is_trial:
+        raise UsageError("the plan is for a trial, and a release holds none", "Plan the recipes as they are written")
+    shared = {"id": planned.id, "stamp": planned.stamp, "shards": request.shards or planned.shards}
+    for flag in ("accept_loss", "upgrade_requirements"):
+        shared[flag] = getattr(request, flag) or getattr(planned, flag)
+    return request.model_copy(update=shared)
 
 
 def obstacles(shipment: Shipment, gpus: Sequence[Gpu], cluster_archs: Sequence[str] = ()) -> list[ShelfError]:
     """What is bound to stop it. `cluster_archs` are those for which a job can get a GPU."""
     found: list[ShelfError] = []
+    cache = shipment.run.build_cache()
     for part in shipment.parts:
-        stored = {cell.id: _stored(shipment.plan, cell) for cell in part.cells}
+        stored = {cell.id: _stored(cache, cell) for cell in part.cells}
+        found += [Yanked(part.channel.name, wheel) for wheel in map(cache.yanked, part.cells) if wheel]
         if part.existing:
             found += _tag_conflict(part, part.existing, stored)
         elif shipment.order.allow_untested is None:
-            arch = part.sites[0].arch
+            arch = part.environments[0].arch
             if not matching_gpus(gpus, arch) and arch not in cluster_archs:
                 found += _lacks_gpu(part, stored)
-            elif reason := part.sites[0].builder.toolchain.cannot_load:
+            elif reason := part.environments[0].builder.toolchain.cannot_load:
                 found += _lacks_gpu(part, stored, f"its toolchain can run none: {reason}")
     return found
 
@@ -127,11 +154,11 @@ def _tag(channel: str, version: str) -> str:
     return parse_name(tag)
 
 
-def _stored(plan: Plan, cell: Cell) -> list[Entry] | None:
-    """The files that a run would take as they are."""
-    prior = plan.priors().find(cell)
-    if isinstance(prior, Stored) and prior.serves(cell):
-        return list(prior.assets or [prior.entry])
+def _stored(cache: BuildCache, cell: Cell) -> list[Entry] | None:
+    """The files that a run would take as they are, or expects to confirm."""
+    earlier = cache.candidate(cell)
+    if isinstance(earlier, Stored) and earlier.entry.usable and earlier.serves(cell):
+        return list(earlier.files)
     return None
 
 
@@ -154,12 +181,12 @@ def _lacks_gpu(part: Part, stored: dict[str, list[Entry] | None], why: str = "")
     waiting = []
     for cell in part.cells:
         suite, entries = cell.recipe.test, stored[cell.id]
-        needs_gpu = cell.promises["has_gpu_test"] or (suite.pytest and (suite.gpu or why))
-        if needs_gpu and (entries is None or untested(entries, cell.site.place)):
+        needs_gpu = cell.checks["has_gpu_test"] or (suite.pytest and (suite.gpu or why))
+        if needs_gpu and (entries is None or untested(entries, cell.environment.place)):
             waiting.append(cell.recipe.name)
     if not waiting:
         return []
-    why = why or f"there is no {part.sites[0].arch} GPU to run them on"
+    why = why or f"there is no {part.environments[0].arch} GPU to run them on"
     message = f"{part.tag} needs the tests of {', '.join(dict.fromkeys(waiting))} to pass, and {why}"
     return [
         Refused(

@@ -7,17 +7,17 @@ from shelf.channels.names import split_channel
 from shelf.config.settings import Settings
 from shelf.support.names import python_version
 from shelf.toolchains.choice import is_at_hand
-from shelf.toolchains.site import Site
-from shelf.toolchains.sites import Sites
+from shelf.toolchains.environment import Environment
+from shelf.toolchains.environments import Environments
 from shelf_index.errors import Refused, UsageError
 from shelf_index.notify import Notify
 
 
 @dataclass(frozen=True)
 class Target:
-    sites: Sequence[Site] = field(default_factory=list)  # one for each Python of the set that it has
+    environments: Sequence[Environment] = field(default_factory=list)  # one for each Python of the set that it has
     image: str | None = None
-    why_not: str = ""  # there are no sites
+    why_not: str = ""  # there are no environments
     lacks: Sequence[str] = ()  # Pythons of the set
 
 
@@ -33,14 +33,14 @@ def find_target(settings: Settings, channel: str, pythons: Sequence[str], may_pu
     if image and not may_pull and not is_at_hand(settings, toolchain, image):
         return Target(image=image, why_not=f"{image} cannot run here without a pull")
 
-    opener, sites, problems = Sites(settings, notify), [], {}
+    opener, environments, problems = Environments(settings, notify), [], {}
     for python in pythons or opener.pythons(name, arch):
         try:
-            sites.append(opener.open(name, arch, python))
+            environments.append(opener.open(name, arch, python))
         except UsageError as error:
             problems[python] = error
-    if sites:
-        return Target(sites, sites[0].place, lacks=list(problems))
+    if environments:
+        return Target(environments, environments[0].place, lacks=list(problems))
     first = next(iter(problems.values()))
     if image:
         wanted = ", ".join(map(python_version, problems))

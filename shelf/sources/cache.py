@@ -18,22 +18,20 @@ class SourceCache:
         self._folder = cache.folder(Kind.SOURCES)
         self._offline = offline
         self._stop = threading.Event()
-        self._refreshing = threading.Lock()
-        self._refreshed: set[tuple[str, Path]] = set()
+        self._git_pins: dict[tuple[str, str], SourceRecord] = {}
 
     def interrupt(self) -> None:
         """Ends the downloads that other threads are making."""
         self._stop.set()
 
     def pin(self, recipe: Recipe, source: Origin | None = None) -> SourceRecord:
-        """What exactly would be built. Asks a git server for a branch or tag, and downloads nothing.
+        """What exactly would be built. Asks a git server for its branches and tags, and downloads no files.
 
         Here and below, `source` is one of the recipe's further sources in place of its main one.
         """
         source = source or recipe.source
         if source.git and source.rev:
-            commit = git.resolve(source.git, source.rev, self._folder, self._offline)
-            return SourceRecord(kind="git", location=redact(source.git), digest=commit, rev=source.rev)
+            return self._git_pin(source.git, source.rev)
         if source.path:
             path = Path(source.path)
             if not path.exists():
@@ -46,6 +44,15 @@ class SourceCache:
         location = redact(source.sdist or source.url or "").partition("?")[0]
         return SourceRecord(kind="sdist" if source.sdist else "url", location=location, digest=source.sha256 or "")
 
+    def _git_pin(self, remote: str, rev: str) -> SourceRecord:
+        """A server is asked once, so all cells get the same commit."""
+        if (remote, rev) not in self._git_pins:
+            commit = git.resolve(remote, rev, self._folder, self._offline)
+            tags = git.tags_of(remote, commit, self._folder, self._offline)
+            pin = SourceRecord(kind="git", location=redact(remote), digest=commit, rev=rev, tags=tags)
+            self._git_pins[remote, rev] = pin
+        return self._git_pins[remote, rev]
+
     def fetch(self, recipe: Recipe, pinned: SourceRecord, source: Origin | None = None) -> Path:
         """A folder or an archive that must not be changed."""
         source = source or recipe.source
@@ -54,21 +61,12 @@ class SourceCache:
         if not source.git:
             wanted = source.sdist or source.url or ""
             return downloads.cached_file(wanted, pinned.digest, self._folder, self._offline, self._stop)
-        tree = git.checkout(source.git, pinned.digest, source.submodules, self._folder, self._offline)
-        with self._refreshing:
-            if not self._offline and (source.git, tree) not in self._refreshed:
-                git.refresh_tags(source.git, tree)
-                self._refreshed.add((source.git, tree))
-        return tree
+        return git.checkout(source.git, pinned.digest, pinned.tags, source.submodules, self._folder, self._offline)
 
     def fetch_further(self, recipe: Recipe) -> None:
         of_the_suite = recipe.test.source if recipe.test.pytest else None
         for source in filter(None, (*recipe.source.extra, of_the_suite)):
             self.fetch(recipe, self.pin(recipe, source), source)
-
-    def git_names(self, recipe: Recipe, pinned: SourceRecord) -> str:
-        origin = self.fetch(recipe, pinned)
-        return git.describe(origin) if (origin / ".git").is_dir() else ""
 
     def adopt(self, url: str) -> str:
         """Downloads an archive that nobody pinned, and returns its digest."""
@@ -76,17 +74,19 @@ class SourceCache:
             raise UsageError("offline, an archive is found by its digest", "Add #sha256=DIGEST to its URL")
         return downloads.adopt(url, self._folder)
 
-    def lay_out(self, recipe: Recipe, pinned: SourceRecord, tree: Path, source: Origin | None = None) -> None:
+    def lay_out(self, recipe: Recipe, pinned: SourceRecord, tree: Path, source: Origin | None = None) -> Path:
+        """Gives the top of the source. That is `tree`, unless the source is a folder deep in a git repository."""
         source = source or recipe.source
-        origin = self.fetch(recipe, pinned, source)
+        origin, top = self.fetch(recipe, pinned, source), tree
         if origin.is_file():
             archives.extract(origin, tree)
         elif source.path:
-            folders.copy(origin, tree, recipe.folder)
+            top = folders.copy(origin, tree, recipe.folder)
         else:
             shutil.copytree(origin, tree, symlinks=True)
         if source.path and self.pin(recipe, source) != pinned:
             raise Refused(f"{origin} changed after the build was planned", "Build again")
+        return top
 
     def lay_out_extra(self, recipe: Recipe, tree: Path) -> None:
         for extra in recipe.source.extra:

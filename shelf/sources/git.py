@@ -1,39 +1,40 @@
 """Git sources."""
 
-import logging
+import json
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from shelf.support.files import filling, write_whole
 from shelf.support.hashing import digest_of
-from shelf.support.locks import locked
 from shelf.support.programs import Completed, run_program
 from shelf.support.secrets import redact
 from shelf_index.errors import StoreError, UsageError, did_you_mean
 
-logger = logging.getLogger(__name__)
+Tags = Mapping[str, str]  # the object of each, by its name
 
-_TAGS = "+refs/tags/*:refs/tags/*"
+_ANY_DEPTH = (1 << 31) - 1
 _COMMIT = re.compile(r"[0-9a-f]{40}", re.IGNORECASE)
 _SHORT_COMMIT = re.compile(r"[0-9a-f]{6,39}", re.IGNORECASE)
 _GIVE_UP_ON_SILENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "600"}  # git would wait for ever
 
 
-def run_git(folder: Path, *arguments: str, remote: str = "") -> Completed:
+def run_git(folder: Path, *arguments: str, remote: str = "", stdin: str = "") -> Completed:
     """Commands name `remote` without its credentials, so that they reach neither a process list nor .git/config."""
     config = {"core.autocrlf": "false", "advice.detachedHead": "false"}
     if remote != redact(remote):
         server = "/".join(remote.split("/")[:3]) + "/"
         config[f"url.{server}.insteadOf"] = redact(server)
-    if remote.startswith(("/", "file:")):
+    if _is_local(remote):
         config["protocol.file.allow"] = "always"
     env = {
         name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     }
     env = _GIVE_UP_ON_SILENCE | env
+    if arguments[0] == "fetch":
+        env["GIT_NO_LAZY_FETCH"] = "1"
     first = int(env.get("GIT_CONFIG_COUNT", 0))
     for number, (key, value) in enumerate(config.items(), first):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
@@ -43,7 +44,7 @@ def run_git(folder: Path, *arguments: str, remote: str = "") -> Completed:
         "GIT_CEILING_DIRECTORIES": str(folder.parent),
     }
     try:
-        return run_program(["git", *arguments], cwd=folder, env=env)
+        return run_program(["git", *arguments], cwd=folder, env=env, stdin=stdin)
     except FileNotFoundError:
         raise UsageError("git is not on PATH", "Install it: shelf needs it for git sources and for patches") from None
 
@@ -63,15 +64,54 @@ def resolve(remote: str, rev: str, cache: Path, offline: bool) -> str:
     return commit
 
 
-def checkout(remote: str, commit: str, submodules: Sequence[str], cache: Path, offline: bool) -> Path:
-    folder = cache / "git" / f"{commit}-{digest_of(submodules)[:8]}"
+def tags_of(remote: str, commit: str, cache: Path, offline: bool) -> dict[str, str]:
+    """The tags in a commit's history, from which builds take their version. A commit never changes, but these do."""
+    remembered = cache / "tags" / digest_of([redact(remote), commit])[:32]
+    known = json.loads(remembered.read_text()) if remembered.exists() else None
+    if offline and known:
+        return dict(known["tags"])
+    if offline:
+        raise not_cached(f"{commit[:12]} of {redact(remote)}")
+    every_tag = {name: target for name, target in remote_refs(remote, cache).items() if name.startswith("refs/tags/")}
+    if known and known["of"] == digest_of(every_tag):
+        return dict(known["tags"])
+    tags = {}
+    if every_tag:
+        with tempfile.TemporaryDirectory(dir=cache) as folder:
+            _fetch_history(remote, Path(folder))
+            _fetch(remote, Path(folder), commit)
+            if not _has_commit(remote, commit, Path(folder)):
+                return {}  # its checkout will say so
+            tags = tags_up_to(Path(folder), commit)
+    write_whole(remembered, json.dumps({"of": digest_of(every_tag), "tags": tags}))
+    return tags
+
+
+def tags_up_to(tree: Path, commit: str) -> dict[str, str]:
+    columns = "--format=%(refname:lstrip=2) %(objectname)"
+    listing = _require(str(tree), tree, "for-each-ref", columns, f"--merged={commit}", "refs/tags")
+    return dict(line.split(" ") for line in listing.splitlines())
+
+
+def keep_only(tree: Path, tags: Tags) -> None:
+    """Leaves a build nothing to read that its key does not name: no branch, and no other tag."""
+    place = str(tree)
+    deletions = _require(place, tree, "for-each-ref", "--format=delete %(refname)")
+    _require(place, tree, "update-ref", "--no-deref", "--stdin", stdin=deletions)
+    creations = "".join(f"create refs/tags/{name} {target}\n" for name, target in tags.items())
+    _require(place, tree, "update-ref", "--stdin", stdin=creations)
+    _require(place, tree, "config", "core.abbrev", "7")  # otherwise it grows with whatever else was fetched
+
+
+def checkout(remote: str, commit: str, tags: Tags, submodules: Sequence[str], cache: Path, offline: bool) -> Path:
+    folder = cache / "git" / f"{commit}-{digest_of([submodules, tags])[:12]}"
     if folder.is_dir():
         return folder
     if offline:
         raise not_cached(f"{commit[:12]} of {redact(remote)}")
     with filling(folder) as tree:
         _fetch_history(remote, tree)
-        if run_git(tree, "fetch", "--quiet", "--filter=blob:none", "origin", commit, remote=remote).returncode:
+        if _fetch(remote, tree, commit).returncode:
             _find_commit(remote, commit, tree)
         _require(remote, tree, "checkout", "--quiet", commit)
         update = ("submodule", "update", "--init", "--recursive", "--jobs=4")
@@ -86,29 +126,8 @@ def checkout(remote: str, commit: str, submodules: Sequence[str], cache: Path, o
                 "git fetch --unshallow origin '+refs/heads/*:refs/remotes/origin/*' || :",
             )
             _require(remote, tree, *update, "--force", "--", *submodules)
+        keep_only(tree, tags)
     return folder
-
-
-def refresh_tags(remote: str, tree: Path) -> None:
-    """A commit never changes, but its tags do."""
-    with locked(tree.with_name(f"{tree.name}.lock"), lambda: None):
-        run_git(tree, "remote", "set-url", "origin", redact(remote))  # a fork can hold the same commit
-        done = run_git(
-            tree, "fetch", "--quiet", "--force", "--prune", "--no-recurse-submodules", "origin", _TAGS, remote=remote
-        )
-    if done.returncode:
-        logger.warning("the tags of %s cannot be fetched, so the cached ones are used", redact(remote))
-
-
-def describe(tree: Path) -> str:
-    """What a build can learn of its commit and its tags."""
-    queries = (
-        ("describe", "--tags", "--always", "--abbrev=12"),
-        ("describe", "--always", "--abbrev=12"),
-        ("tag", "--points-at=HEAD"),
-    )
-    names = [name for query in queries for name in run_git(tree, *query).stdout.split()]
-    return " ".join(dict.fromkeys(names))
 
 
 def not_cached(what: str) -> StoreError:
@@ -144,22 +163,44 @@ def _fetch_history(remote: str, tree: Path) -> None:
     """Commits and tags without old files: enough for builds that take their version from `git describe`."""
     _require(remote, tree, "init", "--quiet")
     _require(remote, tree, "remote", "add", "origin", redact(remote))
-    _require(remote, tree, "fetch", "--quiet", "--tags", "--filter=blob:none", "origin")
+    _checked(remote, "fetch", _fetch(remote, tree, "--tags"))
+
+
+def _fetch(remote: str, tree: Path, what: str) -> Completed:
+    """A partial clone of a shallow remote can ask for the missing parents without end. GIT_NO_LAZY_FETCH stops that,
+    and so does a depth, for a git that predates the variable."""
+    whole = ("fetch", "--quiet", "--update-shallow", "origin", what)
+    if _is_local(remote):
+        return run_git(tree, *whole, remote=remote)
+    done = run_git(tree, *whole, "--filter=blob:none", f"--depth={_ANY_DEPTH}", remote=remote)
+    if done.returncode and "dumb http" in done.stderr:  # a plain web server knows neither option
+        return run_git(tree, *whole, remote=remote)
+    return done
+
+
+def _is_local(remote: str) -> bool:
+    return remote.startswith(("/", "file:"))
+
+
+def _has_commit(remote: str, rev: str, tree: Path) -> str:
+    return run_git(tree, "rev-parse", "--verify", "--quiet", f"{rev}^{{commit}}", remote=remote).stdout.strip()
 
 
 def _find_commit(remote: str, rev: str, tree: Path) -> str:
-    found = run_git(tree, "rev-parse", "--verify", "--quiet", f"{rev}^{{commit}}", remote=remote)
-    if found.returncode:
-        raise UsageError(f"{redact(remote)} has no commit {rev}", "Check `rev`, and that the commit was pushed")
-    return found.stdout.strip()
+    if commit := _has_commit(remote, rev, tree):
+        return commit
+    raise UsageError(f"{redact(remote)} has no commit {rev}", "Check `rev`, and that the commit was pushed")
 
 
-def _require(remote: str, folder: Path, *arguments: str) -> str:
-    done = run_git(folder, *arguments, remote=remote)
+def _require(remote: str, folder: Path, *arguments: str, stdin: str = "") -> str:
+    return _checked(remote, arguments[0], run_git(folder, *arguments, remote=remote, stdin=stdin))
+
+
+def _checked(remote: str, command: str, done: Completed) -> str:
     if done.returncode:
         lines = done.stderr.strip().splitlines() or [f"status {done.returncode}"]
         cause = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])
         raise StoreError(
-            redact(f"git {arguments[0]} failed for {remote}: {cause}"), "Check the address, the access and the network"
+            redact(f"git {command} failed for {remote}: {cause}"), "Check the address, the access and the network"
         )
     return done.stdout

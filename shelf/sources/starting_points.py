@@ -48,7 +48,7 @@ def from_git(remote: str, rev: str | None, cache: Path) -> StartingPoint:
     remote = str(Path(remote).resolve()) if Path(remote).exists() else remote
     commit = git.resolve(remote, rev or newest_tag(git.remote_refs(remote, cache)) or "HEAD", cache, offline=False)
     name = re.split("[/:]", remote.rstrip("/"))[-1].removesuffix(".git")
-    tree = git.checkout(remote, commit, (), cache, offline=False)
+    tree = git.checkout(remote, commit, {}, (), cache, offline=False)
     return StartingPoint(name, {"git": redact(remote), "rev": commit}, _uses_torch(tree))
 
 

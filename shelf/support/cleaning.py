@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shelf.support.cache import Cache, Kind
+from shelf.support.edits import is_edited
 from shelf.support.locks import is_in_use
 from shelf_index.errors import Refused
 
@@ -68,6 +69,9 @@ def _is_free(path: Path, older_than: float) -> bool:
         return False
     if is_in_use(path):
         logger.debug("cache: sparing %s, which is in use", path)
+        return False
+    if is_edited(path):
+        logger.warning("%s stays, since somebody has edited it. Remove it yourself once that work is saved", path)
         return False
     return True
 

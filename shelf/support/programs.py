@@ -12,7 +12,12 @@ Completed = subprocess.CompletedProcess[str]
 
 
 def run_program(
-    argv: Sequence[str], *, cwd: Path | None = None, env: Mapping[str, str] | None = None, timeout: float | None = None
+    argv: Sequence[str],
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    stdin: str = "",
 ) -> Completed:
     """Captures its output. The caller judges its exit status."""
     logger.debug("run %s", shlex.join(argv))
@@ -21,7 +26,7 @@ def run_program(
         cwd=cwd,
         env=env,
         timeout=timeout,
-        stdin=subprocess.DEVNULL,
+        input=stdin,
         capture_output=True,
         text=True,
         errors="replace",

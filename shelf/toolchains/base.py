@@ -7,7 +7,7 @@ import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from shelf import inside
 from shelf.config.toolchain import Toolchain
@@ -27,6 +27,10 @@ class Mount:
     writable: bool = False
 
 
+def fixed_path(mount: Mount, *below: str | Path) -> str:
+    return str(PurePosixPath("/shelf", mount.name, *below))
+
+
 SCRIPTS = Mount("inside", Path(inside.__file__).parent)
 
 
@@ -36,7 +40,6 @@ class Command:
 
     python: str  # the interpreter that runs the launcher
     argv: Sequence[str] = ()
-    wrapper: Sequence[str] = ()  # a command that starts `argv`
     cwd: str = "/"
     env: Mapping[str, str] = field(default_factory=dict)
     unset: Sequence[str] = ()
@@ -46,6 +49,7 @@ class Command:
     network: bool = False
     gpus: Sequence[Gpu] = ()  # all others are hidden
     timeout: float | None = None
+    umask: int | None = None
 
     def adding(
         self,
@@ -82,15 +86,19 @@ class Launch:
     env: Mapping[str, str] | None = None
     leave_network: bool = False
     owner: tuple[int, int] | None = None  # who must own what root writes
+    mounts: Mapping[str, str] = field(default_factory=dict)  # that the launcher itself makes, by name
+    root: str = ""  # an empty folder for it to make them in
     force_stop: Callable[[], None] = lambda: None
 
 
 class Builder(ABC):
     image: str | None = None
-    builds_in_place = True  # else in a copy of the tree, where nothing can be surveyed or traced
+    has_fixed_paths = True  # whether a mount is at /shelf/NAME, whatever its path here
+    builds_in_place = True  # else in a copy of the tree, where nothing can be surveyed
 
     def __init__(self, toolchain: Toolchain) -> None:
         self.toolchain = toolchain
+        self.fingerprint = toolchain.expanded_fingerprint()
 
     @property
     def image_id(self) -> str | None:
@@ -102,17 +110,27 @@ class Builder(ABC):
         return False
 
     @property
-    def is_immutable(self) -> bool:
-        """Whether its image's id says all that a command can find there."""
-        return False
+    @abstractmethod
+    def why_unnamed(self) -> str:
+        """Why no digest names all that a command can find in it. Empty if one does, or if a fingerprint stands in."""
 
     @abstractmethod
-    def fingerprint(self, watched: Sequence[str]) -> object:
+    def version(self, watched: Sequence[str]) -> object:
         """Equal for as long as a probe's facts hold."""
 
-    @abstractmethod
+    def for_compiling(self) -> "Builder":
+        """With fixed paths if that can be had, since compilers write paths into what they make."""
+        return self
+
     def where(self, mount: Mount, *below: str | Path) -> str:
         """The path of a mount, or of something below it, as the toolchain sees it."""
+        if self.has_fixed_paths:
+            return fixed_path(mount, *below)
+        return str(mount.path.joinpath(*below))
+
+    @property
+    def launcher_path(self) -> str:
+        return self.where(SCRIPTS, "launch.py")
 
     @abstractmethod
     def launch(self, command: Command, interactive: bool) -> Launch: ...
@@ -161,7 +179,7 @@ class Builder(ABC):
             logger.debug("run in %s: %s", self.image or "the host toolchain", shlex.join(argv))
 
     def _launcher(self, command: Command, launch: Launch) -> list[str]:
-        argv = [command.python, "-I", "-S", self.where(SCRIPTS, "launch.py")]
+        argv = [command.python, "-I", "-S", self.launcher_path]
         if self.toolchain.setup:
             lines = [f"{{ {line}\n}} </dev/null || exit" for line in self.toolchain.setup]
             argv = ["bash", "-c", "\n".join([*lines, 'exec "$@"']), "setup", *argv]
@@ -170,7 +188,7 @@ class Builder(ABC):
     def _spec(self, command: Command, launch: Launch) -> str:
         return json.dumps(
             {
-                "argv": [*command.wrapper, *command.argv],
+                "argv": list(command.argv),
                 "cwd": command.cwd,
                 "env": self.variables(command),
                 "unset": command.unset,
@@ -178,6 +196,9 @@ class Builder(ABC):
                 "prepare": command.prepare if self.image else [],
                 "secret_names": SECRET_NAMES,
                 "leave_network": launch.leave_network,
+                "mounts": launch.mounts,
+                "root": launch.root,
+                "umask": command.umask,
                 "owner": launch.owner,
                 "writable": [self.where(mount) for mount in command.mounts if mount.writable],
             }

@@ -37,7 +37,7 @@ class CibuildwheelBuilder(ContainerBuilder):
     def build_wheel(self, command: Command, job: WheelJob, watch: Watch) -> Outcome:
         label = f"shelf={container_name()}"
         # It compiles a copy of the tree, in /project.
-        moved = dict.fromkeys(("CCACHE_BASEDIR", "SHELF_SOURCE_TREE"), "/project")
+        moved = {"SHELF_SOURCE_TREE": "/project"}
         command = command.adding(SCRIPTS, job.tools, *self._python_links(command, job), env=moved)
         (job.work.path / "environment.sh").write_text(self._environment_script(command))
         options = [

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from itertools import pairwise
 
 from shelf.config.toolchain import Toolchain
 from shelf.gpu import VENDORS
-from shelf.toolchains.base import Builder, Command, Launch, Mount, own_gpus
+from shelf.toolchains.base import Builder, Command, Launch, own_gpus
 from shelf.toolchains.engines import Engine, OciEngine, container_name
 from shelf.toolchains.host import proxy_variables
 from shelf_index.notify import Notify
 
 _VOLUME = re.compile(r"-v|--volume|--mount|-B|--bind|--overlay")
+# Any other option may bring in files or variables of this machine.
+_SELF_CONTAINED = re.compile(
+    r"--(memory.*|cpu.*|shm-size|ulimit|pids-limit|security-opt|cap-(add|drop)|privileged|ipc|userns|user|group-add"
+    r"|device|cgroup.*|label|hostname|init|read-only|tmpfs|fakeroot|platform)(=.*)?|-m|-u|(--env|-e)(=?\w+=.*)?"
+)
 
 
 class ContainerBuilder(Builder):
@@ -22,6 +27,7 @@ class ContainerBuilder(Builder):
         self.engine = engine
         self.image = image
         self._image_id = engine.image_id(image, notify)
+        self._run_id = container_name()
 
     @property
     def image_id(self) -> str:
@@ -33,18 +39,20 @@ class ContainerBuilder(Builder):
         return isinstance(self.engine, OciEngine) and not self.has_volumes
 
     @property
-    def is_immutable(self) -> bool:
-        return not self.has_volumes
+    def why_unnamed(self) -> str:
+        if self.fingerprint:
+            return ""
+        if option := _reaching_outside(self.toolchain.engine_args):
+            return f"no digest names what {option} brings into the image"
+        return self.engine.why_unnamed(self.image)
 
     @property
     def has_volumes(self) -> bool:
         return any(_VOLUME.match(argument) for argument in self.toolchain.engine_args)
 
-    def fingerprint(self, watched: Sequence[str]) -> object:
-        return self.image_id
-
-    def where(self, mount: Mount, *below: str | Path) -> str:
-        return str(PurePosixPath("/shelf", mount.name, *below))
+    def version(self, watched: Sequence[str]) -> object:
+        """Watched paths cannot be seen from here. If they may lie outside the image, each run probes it again."""
+        return self.image_id, self.fingerprint, self._run_id if watched and self.why_unnamed else ""
 
     def launch(self, command: Command, interactive: bool) -> Launch:
         name = container_name()
@@ -61,3 +69,12 @@ class ContainerBuilder(Builder):
 
     def variables(self, command: Command) -> dict[str, str]:
         return {**(proxy_variables() if command.network else {}), **super().variables(command)}
+
+
+def _reaching_outside(engine_args: Sequence[str]) -> str:
+    for before, word in pairwise(["", *engine_args]):
+        if before in ("-e", "--env") and "=" not in word:
+            return f"{before} {word}"
+        if word.startswith("-") and not _SELF_CONTAINED.fullmatch(word):
+            return word.partition("=")[0]
+    return ""

@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 from shelf.support.cache import Cache, Kind
-from shelf.support.files import filling
-from shelf.support.hashing import digest_of
+from shelf.support.files import filling, write_whole
+from shelf.support.hashing import digest_of, file_digest
 from shelf.support.programs import Completed, last_line, run_program
 from shelf_index.errors import StoreError, UsageError
 from shelf_index.notify import Notify
@@ -20,6 +20,7 @@ from shelf_index.notify import Notify
 Volume = tuple[Path, str, bool]  # here, there, writable
 
 _KEEP_GROUPS = "--group-add=keep-groups"
+_APPTAINER_IMPORTS = re.compile(r"(APPTAINER|SINGULARITY)(ENV_.*|_(BIND|BINDPATH|MOUNT|OVERLAY|OVERLAYIMAGE|ENV_FILE))")
 
 
 class Engine(ABC):
@@ -48,6 +49,10 @@ class Engine(ABC):
     def owner(self) -> tuple[int, int] | None:
         """The caller, where a container's root is the machine's root and so would own the output."""
         return None
+
+    def why_unnamed(self, image: str) -> str:
+        """Why the image's id does not say all that a container holds. Empty if it does."""
+        return ""
 
     def ask(self, *arguments: str) -> Completed:
         return run_program([self.name, *arguments])
@@ -133,6 +138,7 @@ class Apptainer(Engine):
     def __init__(self, cache: Cache) -> None:
         super().__init__("apptainer")
         self._cache = cache.folder(Kind.IMAGES)
+        self._digests = cache.folder(Kind.PROBES)
 
     def has_image(self, image: str) -> bool:
         return self._file(image).exists()
@@ -146,7 +152,21 @@ class Apptainer(Engine):
             with filling(file.parent) as folder:
                 self.pull(image, str(folder / file.name), address, notify=notify)
         status = file.stat()
-        return digest_of([file.resolve(), status.st_size, status.st_mtime_ns])
+        version = digest_of([file.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+        if file.is_dir():
+            return version
+        remembered = self._digests / f"sif-{version[:32]}"  # hashing tens of gigabytes takes a minute
+        if not remembered.exists():
+            write_whole(remembered, file_digest(file))
+        return remembered.read_text()
+
+    def why_unnamed(self, image: str) -> str:
+        if self._file(image).is_dir():
+            return "a sandbox folder has no digest"
+        for name in sorted(filter(_APPTAINER_IMPORTS.fullmatch, os.environ)):
+            if os.environ[name]:
+                return f"no digest names what ${name} brings into the image"
+        return ""
 
     def start(self, image: str, image_id: str, name: str, options: Sequence[str], interactive: bool) -> list[str]:
         return [self.name, "--quiet", "exec", *options, str(self._file(image))]

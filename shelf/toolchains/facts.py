@@ -14,6 +14,7 @@ class DeviceCompiler(_Probed):
     programs: list[str]  # all that the folder holds
     drivers: list[str]  # those that compile
     redirect: dict[str, str]  # variables that lead a build to another {folder}, or through a {launcher}
+    options: list[str] = []  # those that it has for making the same object twice
 
 
 class GpuRuntime(_Probed):
@@ -32,14 +33,7 @@ class Torch(_Probed):
     cxx11_abi: bool | None = None
     runtimes: dict[str, str] = {}  # what it was built for: {"rocm": "7.2.26015"}
     loads: list[str] = []  # the sonames that a process holds once it has imported torch
-    imports: list[str] = []  # the top-level modules that it brings
     error: str | None = None  # why it cannot be imported
-
-
-class PythonFolders(_Probed):
-    packages: list[str]  # on sys.path
-    own: list[str]  # the interpreter's library and headers
-    prefix: str
 
 
 class Facts(_Probed):
@@ -55,9 +49,8 @@ class Facts(_Probed):
     torch: Torch | None
     distributions: dict[str, str]
     programs: frozenset[str]
-    path: list[str]  # the folders of those programs
-    folders: PythonFolders
-    variables: dict[str, str]  # a short digest of the value of each that the toolchain sets
+    package_folders: list[str]  # on sys.path
+    cargo_home: str
     watched: list[str]  # on a host, the probe holds until one of these changes
 
     @property

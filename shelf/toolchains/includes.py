@@ -11,20 +11,20 @@ from shelf.config.settings import Settings
 from shelf.sources.downloads import cached_file
 from shelf.support.cache import Kind
 from shelf.support.files import filling
+from shelf.toolchains.environment import Environment
 from shelf.toolchains.requirements import applying
-from shelf.toolchains.site import Site
 from shelf_index.errors import UsageError
 from shelf_index.wheel_names import is_wheel_name, split_wheel_name
 
 
-def includes_for(site: Site) -> list[Include]:
-    """Those whose archs and markers hold at a site."""
+def includes_for(environment: Environment) -> list[Include]:
+    """Those whose archs and markers hold in an environment."""
     found = []
-    for include in site.builder.toolchain.include:
+    for include in environment.builder.toolchain.include:
         requirement = requirement_of(include)
-        if include.archs and site.arch not in include.archs:
+        if include.archs and environment.arch not in include.archs:
             continue
-        if requirement is None or applying(site.facts, [str(requirement)]):
+        if requirement is None or applying(environment.facts, [str(requirement)]):
             found.append(include)
     return found
 

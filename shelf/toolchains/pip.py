@@ -10,8 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 from shelf.support.pip_config import pip_settings
 from shelf.toolchains.base import Command, Mount
+from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Watch
-from shelf.toolchains.site import Site
 from shelf.toolchains.toolbox import toolbox
 from shelf_index.errors import Refused, StoreError
 
@@ -33,29 +33,29 @@ _BEHAVIOUR = {
 
 
 class Pip:
-    def __init__(self, site: Site, work: Mount, watch: Watch, goal: Sequence[str]) -> None:
+    def __init__(self, environment: Environment, work: Mount, watch: Watch, goal: Sequence[str]) -> None:
         """`goal` has the requirements that an error names."""
-        self.site = site
+        self.environment = environment
         self.work = work
         self._watch = watch
         self._goal = goal
-        self._tools = toolbox(site.cache)
-        self._command = _with_index(site.command(work=work), site, pip_settings()).adding(self._tools)
+        self._tools = toolbox(environment.cache)
+        self._command = _with_index(environment.command(work=work), environment, pip_settings()).adding(self._tools)
 
     def mount(self, name: str, path: Path, writable: bool = False) -> str:
         """Lets pip see a path of this machine, and says where."""
         mount = Mount(name, path.resolve(), writable)
         self._command = self._command.adding(mount)
-        return self.site.builder.where(mount)
+        return self.environment.builder.where(mount)
 
     def write(self, name: str, lines: Sequence[str]) -> str:
         """Makes a file for pip to read, and says where."""
         (self.work.path / name).write_text("\n".join(lines))
-        return self.site.builder.where(self.work, name)
+        return self.environment.builder.where(self.work, name)
 
     def run(self, *arguments: str) -> None:
-        builder = self.site.builder
-        argv = [*builder.tool(self.site.facts.executable, self._tools, "pip"), *arguments]
+        builder = self.environment.builder
+        argv = [*builder.tool(self.environment.facts.executable, self._tools, "pip"), *arguments]
         lines: list[str] = []
         outcome = builder.run(replace(self._command, argv=argv), self._watch.also(lines.append))
         for line in lines:
@@ -65,19 +65,19 @@ class Pip:
 
     def _failure(self, lines: Sequence[str]) -> Refused | StoreError:
         output = "\n".join(f"  {line}" for line in lines[-_LINES_SHOWN:])
-        message = f"pip cannot get {', '.join(self._goal)} for toolchain {self.site.toolchain}:\n{output}"
+        message = f"pip cannot get {', '.join(self._goal)} for toolchain {self.environment.toolchain}:\n{output}"
         if any(_NETWORK_FAULT.search(line) for line in lines):
             hint = "The network failed. Check pip's index settings, or run `shelf fetch` where it works"
             return StoreError(message, hint)
-        if self.site.builder.toolchain.constraints:
-            table = f"[toolchain.{self.site.toolchain}]"
+        if self.environment.builder.toolchain.constraints:
+            table = f"[toolchain.{self.environment.toolchain}]"
             return Refused(
                 message, f"Check the names and versions, pip's index settings, and constraints under {table}"
             )
         return Refused(message, "Check the names and versions, and pip's index settings")
 
 
-def _with_index(command: Command, site: Site, settings: Mapping[str, str]) -> Command:
+def _with_index(command: Command, environment: Environment, settings: Mapping[str, str]) -> Command:
     """Gives the toolchain's pip this machine's index settings, and the files that they name."""
     mounts: list[Mount] = []
 
@@ -93,7 +93,7 @@ def _with_index(command: Command, site: Site, settings: Mapping[str, str]) -> Co
             root = path.parent  # an index's links climb out of its folder
         mount = Mount(f"pip-{len(mounts)}", root.resolve())
         mounts.append(mount)
-        inside = site.builder.where(mount, path.relative_to(root))
+        inside = environment.builder.where(mount, path.relative_to(root))
         if is_url:
             return Path(inside).as_uri()
         return inside

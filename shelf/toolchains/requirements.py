@@ -12,10 +12,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from shelf.gpu import is_image_distribution
+from shelf.toolchains.environment import Environment
 from shelf.toolchains.facts import Facts
 from shelf.toolchains.pip import Pip
 from shelf.toolchains.process import Watch
-from shelf.toolchains.site import Site
 from shelf_index.errors import Refused
 
 
@@ -88,9 +88,13 @@ class Needs:
     """Some requirements, with those of the local wheels. A local wheel stands for its project: no index is asked."""
 
     def __init__(
-        self, site: Site, requirements: Iterable[str], supplied: Iterable[str] = (), local: Sequence[Path] = ()
+        self,
+        environment: Environment,
+        requirements: Iterable[str],
+        supplied: Iterable[str] = (),
+        local: Sequence[Path] = (),
     ) -> None:
-        self._site = site
+        self._environment = environment
         self._wheels: dict[str, Path] = {}
         self._requires: dict[str, list[str]] = {}
         for wheel in local:
@@ -98,11 +102,11 @@ class Needs:
             self._requires[name] = lines
             self._wheels[name] = wheel
         self._supplied = {*map(canonicalize_name, supplied), *self._wheels}
-        self._asked = applying(site.facts, requirements)
+        self._asked = applying(environment.facts, requirements)
         self.lines = set(map(str, self._asked))
         for required in self._graph(self._requires).values():
             self.lines.update(map(str, required))
-        self.wanted = unmet(site.facts, self.lines, self._supplied, site.builder.toolchain.constraints)
+        self.wanted = unmet(environment.facts, self.lines, self._supplied, environment.builder.toolchain.constraints)
 
     @property
     def supplied(self) -> list[str]:
@@ -110,7 +114,7 @@ class Needs:
 
     def allowed(self, pins: Mapping[str, str]) -> list[str]:
         """Those of an earlier resolution's pins that no requirement or constraint rules out."""
-        limits = applying(self._site.facts, [*self.lines, *self._site.builder.toolchain.constraints])
+        limits = applying(self._environment.facts, [*self.lines, *self._environment.builder.toolchain.constraints])
         allowed = []
         for name, pin in pins.items():
             _, is_version, version = pin.partition("==")
@@ -137,8 +141,8 @@ class Needs:
         return [_choice(name, item, requirers.get(name, set())) for name, item in sorted(items.items())]
 
     def _constraints(self, pip: Pip) -> list[str]:
-        facts = self._site.facts
-        lines = list(self._site.builder.toolchain.constraints)
+        facts = self._environment.facts
+        lines = list(self._environment.builder.toolchain.constraints)
         for name, version in facts.distributions.items():
             if is_image_distribution(name):
                 lines.append(f"{name}=={version}")
@@ -155,7 +159,7 @@ class Needs:
     def _graph(self, requires: dict[str, list[str]]) -> dict[str, list[Requirement]]:
         """What each of these projects requires, with the extras that anyone asks of it."""
         extras: dict[str, set[str]] = {name: set() for name in requires}
-        graph = {name: applying(self._site.facts, lines) for name, lines in requires.items()}
+        graph = {name: applying(self._environment.facts, lines) for name, lines in requires.items()}
         pending = list(self._asked)
         for required in graph.values():
             pending += required
@@ -164,13 +168,13 @@ class Needs:
             name = canonicalize_name(requirement.name)
             if name in requires and not requirement.extras <= extras[name]:
                 extras[name] |= requirement.extras
-                graph[name] = applying(self._site.facts, requires[name], extras[name])
+                graph[name] = applying(self._environment.facts, requires[name], extras[name])
                 pending += graph[name]
         return graph
 
 
 def download(
-    site: Site,
+    environment: Environment,
     requirements: Iterable[str],
     supplied: Iterable[str],
     into: Path,
@@ -183,29 +187,29 @@ def download(
     `supplied` names more projects that are never fetched. `project[extra]` among the requirements turns on an extra
     of a local wheel. The toolchain's constraints bind.
     """
-    needs = Needs(site, requirements, supplied, local)
+    needs = Needs(environment, requirements, supplied, local)
     if not needs.wanted:
         return []
-    with site.scratch() as work:
-        pip = Pip(site, work, watch, needs.wanted)
+    with environment.scratch() as work:
+        pip = Pip(environment, work, watch, needs.wanted)
         choices = needs.resolve(pip)
         if not choices:
             return []
-        folder = site.builder.where(work, "wheels")
+        folder = environment.builder.where(work, "wheels")
         pip.run("wheel", "--wheel-dir", folder, "--no-deps", *(choice.pin for choice in choices))
         wheels = _move_wheels(work.path / "wheels", into)
     return [Dependency(wheels[each.name], each.name, each.version, each.required_by) for each in choices]
 
 
-def fetch_wheel(site: Site, requirement: str, into: Path, watch: Watch) -> Path | None:
+def fetch_wheel(environment: Environment, requirement: str, into: Path, watch: Watch) -> Path | None:
     """The ready wheel of one requirement, even if the toolchain has it. None if its marker does not hold there."""
-    applies = applying(site.facts, [requirement])
+    applies = applying(environment.facts, [requirement])
     if not applies:
         return None
-    with site.scratch() as work:
-        pip = Pip(site, work, watch, [requirement])
-        constraints = pip.write("constraints.txt", site.builder.toolchain.constraints)
-        folder = site.builder.where(work, "wheels")
+    with environment.scratch() as work:
+        pip = Pip(environment, work, watch, [requirement])
+        constraints = pip.write("constraints.txt", environment.builder.toolchain.constraints)
+        folder = environment.builder.where(work, "wheels")
         pip.run("download", "--dest", folder, "--no-deps", "--only-binary=:all:", "-c", constraints, str(applies[0]))
         wheels = _move_wheels(work.path / "wheels", into)
     if not wheels:

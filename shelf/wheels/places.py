@@ -23,7 +23,7 @@ def place_of(member: str) -> str:
     return _normal(f"{SITE}/{installed_path(member)}")
 
 
-def is_in_site(place: str) -> bool:
+def is_in_site_packages(place: str) -> bool:
     return place.startswith(f"{SITE}/")
 
 

@@ -19,6 +19,7 @@ class SourceRecord(_Stored):
     location: str  # never holds a credential
     digest: str  # the commit for git, else a SHA-256 of the content
     rev: str | None = None
+    tags: dict[str, str] = {}  # for git: those in the commit's history, each with its object
 
 
 class Expectations(_Stored):
@@ -38,14 +39,6 @@ class Usage(_Stored):
     jobs: int = 0
     cache_hits: int = 0
     cache_misses: int = 0
-
-
-class Surroundings(_Stored):
-    """What a build took from outside its source. docs/builds.md describes it."""
-
-    image_id: str | None = None  # of an image that nothing was mounted into
-    inventory: str | None = None  # a digest of the whole toolchain, where the build could not be traced
-    packed: str = ""  # a table of names and states: JSON, deflated, in base64
 
 
 class BuildRecord(_Stored):
@@ -74,14 +67,15 @@ class BuildRecord(_Stored):
     smoke: str | None = None  # a digest of the checks that the wheel carries
     suite: dict[str, Any] | None = None  # the recipe's [test] table, for a machine that lacks the recipe
     has_gpu_test: bool = False
-    surroundings: Surroundings | None = None  # None for a build that predates them
+    suite_source: str = ""  # a digest of that table's `source`
     build_requirements: dict[str, str] = {}  # what was installed for the build, by project: name==version
-    requirements_asked: tuple[str, ...] = ()
-    siblings: dict[str, str] = {}  # the key of each build that it was made against, by recipe
+    siblings: dict[str, str] = {}  # the version of each wheel that it was built against, by recipe
     lock_files: dict[str, str] = {}  # their text, by path
     compiler: str = ""
     config_settings: dict[str, str] = {}
     native: bool = False  # compiled for the builder's own CPU
+    had_network: bool = False  # whether the compile could reach one
+    fixed_path: bool = False  # whether it ran in /shelf/work, whatever the tree's own path
     cross_compiled: bool = False
     image: str | None = None
     image_id: str | None = None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shelf.support.programs import last_line, run_program
 from shelf.wheels.dist_info import WheelName
-from shelf.wheels.places import SCRIPTS, OwnLibraries, is_in_site, place_of, search_folders
+from shelf.wheels.places import SCRIPTS, OwnLibraries, is_in_site_packages, place_of, search_folders
 from shelf.wheels.report import Binary
 from shelf.wheels.rpaths import is_portable
 from shelf_index.errors import Refused
@@ -89,7 +89,7 @@ def with_patchelf() -> dict[str, str]:
 def _must_move(binary: Binary, libraries: Sequence[Binary]) -> bool:
     """No relative path leads from bin/ to site-packages in every environment."""
     is_command = binary.interpreter is not None and posixpath.dirname(place_of(binary.path)) == SCRIPTS
-    return is_command and any(is_in_site(place_of(library.path)) for library in libraries)
+    return is_command and any(is_in_site_packages(place_of(library.path)) for library in libraries)
 
 
 def _lead(relink: Relink, wanted: dict[str, Binary]) -> bool:
@@ -97,7 +97,7 @@ def _lead(relink: Relink, wanted: dict[str, Binary]) -> bool:
     place, is_changed = place_of(relink.path), False
     for soname, library in wanted.items():
         folder, filename = posixpath.split(place_of(library.path))
-        if is_in_site(f"{folder}/") and not is_in_site(place):
+        if is_in_site_packages(f"{folder}/") and not is_in_site_packages(place):
             continue
         entry = f"$ORIGIN/{posixpath.relpath(folder, posixpath.dirname(place))}".removesuffix("/.")
         if entry not in relink.rpaths:

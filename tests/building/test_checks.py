@@ -18,9 +18,16 @@ from tests.helpers.projects import (
     write_recipe,
     write_settings,
 )
+from tests.helpers.stand_ins import write_files
 from tests.helpers.wheels import make_wheel
 
 PASSES = "def gpu_test():\n    import os\n    assert os.environ['ROCR_VISIBLE_DEVICES'] == '0'\n"
+
+
+def stand_in_rocm(monkeypatch):
+    """Enough for a probe, so that a recipe whose kernels are ready can say that it needs ROCm."""
+    write_files("rocm", {"include/hip/hip_version.h": "#define HIP_VERSION_MAJOR 7", "bin/hipcc": ""})
+    monkeypatch.setenv("ROCM_PATH", str(Path("rocm").absolute()))
 
 
 def shipping(binary, **recipe):
@@ -123,7 +130,8 @@ def test_a_load_check_gets_the_requirements_that_it_lacks(build, monkeypatch, tm
 
 def test_a_matching_gpu_tests_at_once_and_the_release_needs_no_waiver(shelf, build, monkeypatch):
     stand_in_gpu(monkeypatch, 90500)
-    shipping(gpu_library("gfx950"), smoke=PASSES)
+    stand_in_rocm(monkeypatch)
+    shipping(gpu_library("gfx950"), smoke=PASSES, needs="rocm")
 
     assert build()[0]["gpu_test"] == "passed"
     shelf("release", "create", "here-gfx950-v1.0.0")
@@ -144,7 +152,8 @@ def test_a_pass_in_one_place_says_nothing_of_another(build, monkeypatch):
 
 def test_a_gpu_of_another_arch_records_no_pass(shelf, build, monkeypatch):
     stand_in_gpu(monkeypatch, 90402)
-    shipping(gpu_library("gfx950"), smoke=PASSES)
+    stand_in_rocm(monkeypatch)
+    shipping(gpu_library("gfx950"), smoke=PASSES, needs="rocm")
 
     assert build()[0]["gpu_test"] == "not run"
     (result,) = shelf("test", "here-gfx950", "--json", code=1).json["results"]
@@ -185,9 +194,15 @@ def test_wheels_that_clash_fail_together_on_a_machine_without_their_recipes(shel
     assert "failed" in json.dumps(shelf("list", "here-gfx950", "--json").json)
 
 
-def test_a_recipe_can_declare_binaries_for_other_archs(build):
+def test_a_recipe_can_declare_binaries_for_other_archs(build, monkeypatch):
+    stand_in_rocm(monkeypatch)
     files = {"own.so": gpu_library("gfx950"), "other.so": gpu_library("gfx942")}
-    write_recipe(script="cp *.so out", files=files, needs=[])
+    write_recipe(script="cp *.so out", files=files, needs="rocm")
     assert "unused" in str(build(code=1)[0]["failure"])
-    write_recipe(script="cp *.so out", files=files, needs=[], expect={"unused": ["other.so"]})
+    write_recipe(script="cp *.so out", files=files, needs="rocm", expect={"unused": ["other.so"]})
     build()
+
+
+def test_kernels_that_link_no_runtime_must_still_declare_it(build):
+    shipping(gpu_library("gfx950"))
+    assert 'needs = ["rocm"]' in build(code=1)[0]["failure"]["message"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from shelf.building.limits import Budget, Limits, machine_limits
+from shelf.building.machine import Budget, Limits, machine_limits
 from shelf.config.recipe import Build
 from tests.helpers.projects import (
     compiles,

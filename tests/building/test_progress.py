@@ -1,6 +1,6 @@
 """The time that a survey says is left."""
 
-from shelf.building.progress import Progress
+from shelf.building.parallel.progress import Progress
 
 
 def test_the_first_unit_to_end_stands_for_all_that_ran_beside_it():

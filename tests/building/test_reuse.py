@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.projects import (
+    FIXED_HOST,
+    HOST,
     LIBRARY,
     PYTHON,
     compiles,
@@ -80,13 +82,23 @@ def test_one_compile_serves_every_channel_now_and_later(build, plan):
     assert compiles() == 1
 
 
-def test_a_rebuild_compiles_again_and_stays_current(build):
+def test_a_rebuild_that_gives_the_same_payload_keeps_the_wheel(build):
     write_recipe(script=counting())
     (first,) = build()
 
     (rebuilt,) = build("demo", "--rebuild")
 
-    assert rebuilt["key"].startswith(first["key"] + ".") and rebuilt["usage"]["cache_hits"] == 0
+    assert (rebuilt["status"], rebuilt["wheel"], rebuilt["usage"]["cache_hits"]) == ("reused", first["wheel"], 0)
+    assert [compiles(), len(published())] == [2, 1]
+
+
+def test_a_rebuild_that_gives_another_payload_stays_current(build):
+    write_recipe(script=counting("date +%N > out/time"))
+    (first,) = build()
+
+    (rebuilt,) = build("demo", "--rebuild")
+
+    assert rebuilt["status"] == "built" and rebuilt["wheel"] > first["wheel"]
     assert [build()[0]["wheel"], compiles()] == [rebuilt["wheel"], 2]
 
 
@@ -94,21 +106,40 @@ def test_a_rebuild_that_failed_continues(build):
     write_recipe(script=f"{LIBRARY}; test ! -e '{Path.cwd()}/fail'")
     build()
     Path("fail").touch()
-    (failed,) = build("demo", "--rebuild", code=1)
+    build("demo", "--rebuild", code=1)
     Path("fail").unlink()
 
     (continued,) = build("demo", "--rebuild")
 
-    assert (continued["key"], continued["usage"]["cache_hits"]) == (failed["key"], 1)
+    assert continued["usage"]["cache_hits"] == 1
 
 
-def test_a_yanked_wheel_is_built_again(shelf, build, plan):
+@pytest.mark.parametrize("toolchain", [FIXED_HOST, HOST], ids=["by key", "by payload"])
+def test_yanked_code_is_refused_until_the_yank_is_undone(shelf, build, toolchain):
+    write_settings(toolchain)
     write_recipe(script=counting())
     (first,) = build()
     shelf("yank", first["wheel"], "--channel", "here-gfx950", "--reason", "wrong results")
 
-    assert plan() == ("build", "its wheel was yanked")
-    assert build()[0]["wheel"] > first["wheel"] and compiles() == 2
+    assert "wrong results" in build(code=1)[0]["failure"]["message"]
+    assert compiles() == (1 if toolchain is FIXED_HOST else 2)
+    write_recipe(script=counting(), build={"env": {"UNRELATED": 1}})
+    assert "--undo" in build(code=1)[0]["failure"]["hint"]
+
+    shelf("yank", first["wheel"], "--channel", "here-gfx950", "--undo")
+    assert build()[0]["wheel"] == first["wheel"]
+
+
+def test_a_yank_covers_the_same_code_under_a_later_stamp_and_no_other_code(shelf, build):
+    write_recipe()
+    (first,) = build()
+    write_recipe(runtime={"env": {"FUSED": 0}})
+    build()
+    shelf("yank", first["wheel"], "--channel", "here-gfx950", "--reason", "wrong results")
+    assert "wrong results" in build(code=1)[0]["failure"]["message"]
+
+    write_recipe(script=LIBRARY.replace("42", "43"))
+    assert build()[0]["status"] == "built"
 
 
 def test_a_failed_check_costs_no_compile(build, plan):

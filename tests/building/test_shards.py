@@ -7,13 +7,22 @@ from pathlib import Path
 
 import pytest
 
-from shelf.building.shard import Shard
-from shelf.building.shard_reports import part_of
-from tests.helpers.projects import answer_of, published, start_shelf, wait_until, write_recipe, write_settings
+from shelf.building.parallel.reports import part_of
+from shelf.building.parallel.shard import Shard
+from tests.helpers.projects import (
+    FIXED_HOST,
+    HOST,
+    answer_of,
+    published,
+    start_shelf,
+    wait_until,
+    write_recipe,
+    write_settings,
+)
 
 # It notes who compiles what, and holds unit5 for as long as the file `hold` exists.
 COMPILER = """#!/bin/sh
-case " $* " in *" -E "*) ;; *" -c "*)
+case " $* " in *" -E "* | *" -### "*) ;; *" -c "*)
     unit=$(echo "$*" | grep -o 'unit[0-9]' | head -1)
     while [ "$unit" = unit5 ] && [ -e '{folder}/hold' ]; do touch '{folder}/held'; sleep 0.1; done
     echo "$unit" >> '{folder}/compiled' ;;
@@ -86,9 +95,11 @@ def test_a_shard_that_is_killed_costs_only_its_unfinished_units(slurm, queue):
     assert compiled() == ONCE_EACH
 
 
-def test_a_ci_matrix_of_shards_shares_a_remote_cache(shelf):
+@pytest.mark.parametrize(("toolchain", "through"), [(FIXED_HOST, "remote"), (FIXED_HOST, "store"), (HOST, "store")])
+def test_a_ci_matrix_of_shards_gives_the_payload_of_one_machine(shelf, build, toolchain, through):
     def become_runner(name):
-        write_settings(compiler_cache={"dir": f"ccache-{name}", "remote": f"file:{Path.cwd()}/remote"})
+        sharing = {"remote": f"file:{Path.cwd()}/remote", "in_store": False} if through == "remote" else {}
+        write_settings(toolchain, compiler_cache={"dir": f"ccache-{name}", **sharing})
 
     become_runner("planner")
     plan = ("plan", "demo", "--arch", "gfx950", "--shards", 2, "--format", "github-shards", "--save", "plan.json")
@@ -101,6 +112,8 @@ def test_a_ci_matrix_of_shards_shares_a_remote_cache(shelf):
     become_runner("last")
     shelf("build", "--plan", "plan.json")
     assert (compiled(), answer_of(*published())) == (ONCE_EACH, 5)
+    (alone,) = build("demo", "--rebuild")
+    assert (alone["status"], alone["usage"]["cache_misses"]) == ("reused", len(UNITS))
 
 
 def test_shards_are_balanced_by_measured_times():

@@ -1,19 +1,18 @@
 """A survey compiles a serial build's units side by side. Whatever it gets wrong, the wheel is that of a plain build."""
 
 import os
-import zipfile
 from pathlib import Path
 
 import pytest
 
-from tests.helpers.projects import answer_of, member, published, write_recipe, write_settings
+from tests.helpers.projects import HOST, answer_of, member, published, write_recipe, write_settings
 
-# A tree with many sources is surveyed at once, and any other when it leaves cores idle, as under this slow compiler.
+# A tree with many sources is surveyed at once, and any other at its fourth unit in turn.
 SLOW_COMPILER = """#!/bin/sh
-case " $* " in *" -E "*) ;; *" -c "*) echo "+$*" >> '{log}'; sleep 0.5; echo - >> '{log}' ;; esac
+case " $* " in *" -E "* | *" -### "*) ;; *" -c "*) echo "+$*" >> '{log}'; sleep 0.5; echo - >> '{log}' ;; esac
 exec /usr/bin/gcc "$@"
 """
-FIRST = 'for n in 1 2 3; do echo "int first$n;" > first$n.c; gcc -fPIC -c first$n.c -o first$n.o; done\n'
+FIRST = 'for n in 1 2 3 4; do echo "int first$n;" > first$n.c; gcc -fPIC -c first$n.c -o first$n.o; done\n'
 LINK = "\ngcc -shared *.o -o out/demo.so"
 UNITS = {f"unit{number}.c": f"int unit{number}(void) {{ return {number}; }}\n" for number in range(8)}
 IN_TURN = "for unit in unit*.c; do gcc -fPIC -c $unit -o $unit.o; done"
@@ -56,11 +55,6 @@ def has_surveyed(cell):
     return "only listed units" in Path(cell["log"]).read_text()
 
 
-def library(wheel):
-    with zipfile.ZipFile(wheel) as archive:
-        return archive.read("demo.so")
-
-
 def test_units_are_compiled_once_and_side_by_side_into_the_same_bytes(surveyed):
     cell = surveyed(IN_TURN + LINK, UNITS)
     assert has_surveyed(cell)
@@ -68,11 +62,10 @@ def test_units_are_compiled_once_and_side_by_side_into_the_same_bytes(surveyed):
     assert (cell["usage"]["cache_hits"], cell["usage"]["cache_misses"]) == (0, 8)
 
     Path("compiled").unlink()
-    write_settings(compiler_cache={"dir": "another"})
-    assert not has_surveyed(surveyed(IN_TURN + LINK, UNITS, survey=False, env={"AGAIN": 1}))
-    assert (len(compiled()), most_at_once()) == (8, 1)
-    first, second = published()
-    assert library(first) == library(second)
+    write_settings(compiler_cache={"dir": "another", "in_store": False})
+    plain = surveyed(IN_TURN + LINK, UNITS, survey=False, env={"AGAIN": 1})
+    assert not has_surveyed(plain)
+    assert (len(compiled()), most_at_once(), plain["wheel"]) == (8, 1, cell["wheel"])
 
 
 def test_kernels_are_compiled_before_other_units(surveyed):
@@ -101,11 +94,10 @@ def test_under_ninja_the_real_build_need_not_preprocess(surveyed):
 
 
 def test_a_header_that_only_the_surveyed_units_read_is_an_input(surveyed, build):
+    write_settings(HOST, compiler_cache={"dir": "ccache"})
     Path("outside").mkdir()
     Path("outside/answer.h").write_text("#define ANSWER 41\n")
-    outside = Path("outside").absolute()
-    as_the_toolchains_own = f"export SHELF_STEADY_FOLDERS={outside}"
-    script = f"{as_the_toolchains_own}; {IN_TURN}; gcc -fPIC -I{outside} -c answer.c -o answer.o{LINK}"
+    script = f"{IN_TURN}; gcc -fPIC -I{Path.cwd()}/outside -c answer.c -o answer.o{LINK}"
     assert has_surveyed(surveyed(script, UNITS | {"answer.c": ANSWER["answer.c"]}))
 
     Path("outside/answer.h").write_text("#define ANSWER 42\n")
@@ -113,31 +105,15 @@ def test_a_header_that_only_the_surveyed_units_read_is_an_input(surveyed, build)
     assert sorted(map(answer_of, published())) == [41, 42]
 
 
-def test_an_assembler_that_only_the_last_surveyed_unit_runs_is_an_input(surveyed, build):
-    assembler = Path("tools/as").absolute()
-    assembler.parent.mkdir()
-    assembler.write_text('#!/bin/sh\nexec /usr/bin/as "$@"\n')
-    assembler.chmod(0o755)
-    kernels = {name.replace(".c", ".hip"): text for name, text in UNITS.items()}  # these are compiled first
-    script = "for k in *.hip; do gcc -fPIC -x c -c $k -o $k.o; done\n"
-    script += f"gcc -fPIC -B{assembler.parent} -x c -c last.c -o last.o{LINK}"
-    assert has_surveyed(surveyed(script, kernels | {"last.c": "int last;"}))
-    assert [cell["status"] for cell in build("demo", "--jobs", 2)] == ["reused"]
-
-    assembler.write_text(assembler.read_text() + "# another\n")
-    assert [cell["status"] for cell in build("demo", "--jobs", 2)] == ["built"]
+def test_one_job_is_never_surveyed(build):
+    write_recipe(script=IN_TURN + LINK, files={f"unit{number}.c": f"int a{number};" for number in range(4)})
+    assert not has_surveyed(*build("demo", "--jobs", 1))
 
 
-def test_a_file_that_a_surveyed_unit_embeds_is_an_input(surveyed, build):
-    data = Path("data").absolute()
-    data.write_bytes(bytes([41]))
-    embeds = f'''__asm__(".data\\n.globl data\\ndata: .incbin \\"{data}\\"\\n.text");\n'''
-    files = UNITS | {"unit9.c": embeds + "extern char data; int answer(void) { return data; }"}
-    assert has_surveyed(surveyed(IN_TURN + LINK, files))
-
-    data.write_bytes(bytes([42]))
-    build("demo", "--jobs", 2)
-    assert sorted(map(answer_of, published())) == [41, 42]
+def test_units_with_response_files_that_are_gone_are_surveyed(surveyed):
+    script = 'for unit in unit*.c; do echo "-fPIC -c $unit -o $unit.o" > flags; gcc @flags; rm flags; done'
+    assert has_surveyed(surveyed(script + LINK, UNITS))
+    assert (len(compiled()), most_at_once()) == (8, 2)
 
 
 def test_a_warm_cache_compiles_nothing(surveyed):

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from shelf.config.listed_files import with_listed_files
 from shelf.config.settings import load_settings
 from shelf.toolchains.includes import named_file, project_of
 from shelf_index.errors import UsageError
@@ -13,8 +12,7 @@ from tests.helpers.wheels import make_wheel
 
 def toolchain(line):
     Path("shelf.toml").write_text(f"[toolchain.lab]\n{line}\n")
-    settings = load_settings()
-    return with_listed_files(settings.toolchain("lab"), settings.root)
+    return load_settings().toolchain("lab")
 
 
 @pytest.mark.parametrize("entry", ["constraints.txt", "./constraints.txt", "-c constraints.txt"])

@@ -24,7 +24,9 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     filename = f"{name}-1.0-{tag}.whl"
     with zipfile.ZipFile(Path(wheel_directory, filename), "w") as wheel:
         for path, data in files.items():
-            wheel.writestr(path, data)
+            member = zipfile.ZipInfo(path)
+            member.external_attr = (Path("out", path).stat().st_mode if Path("out", path).exists() else 0o644) << 16
+            wheel.writestr(member, data)
     return filename
 
 

@@ -14,6 +14,8 @@ import tomli_w
 
 PYTHON = f"cp3{sys.version_info.minor}"
 LIBRARY = "echo 'int answer(void) { return 42; }' > a.c; gcc -fPIC -c a.c; gcc -shared a.o -o out/demo.so"
+HOST = {"python": sys.executable}
+FIXED_HOST = {**HOST, "fingerprint": "one"}
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -47,9 +49,30 @@ def write_recipe(name="demo", script=LIBRARY, files=None, smoke=None, **recipe):
     return folder
 
 
+def git(folder, *arguments):
+    settings = ("user.name=test", "user.email=test@example.invalid", "protocol.file.allow=always")
+    argv = ["git", *(word for setting in settings for word in ("-c", setting)), *map(str, arguments)]
+    return subprocess.run(argv, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def commit_all(folder):
+    git(folder, "init", "--initial-branch=main")
+    git(folder, "add", ".")
+    git(folder, "commit", "--allow-empty", "--message=work")
+    return git(folder, "rev-parse", "HEAD")
+
+
+def write_program(path, script):
+    path = Path(path).absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return path
+
+
 def write_settings(toolchain=None, **settings):
-    """A shelf.toml whose default toolchain, `here`, is this Python unless `toolchain` says otherwise."""
-    toolchains = {"here": toolchain or {"python": sys.executable}}
+    """A shelf.toml whose default toolchain, `here`, is this Python on a fixed host, unless it is told another."""
+    toolchains = {"here": toolchain or FIXED_HOST}
     Path("shelf.toml").write_text(tomli_w.dumps({"default_toolchain": "here", "toolchain": toolchains, **settings}))
 
 
@@ -75,7 +98,19 @@ def answer_of(wheel):
     """What `answer()` of the wheel's demo.so returns."""
     with zipfile.ZipFile(wheel) as archive, tempfile.TemporaryDirectory() as folder:
         call = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).answer())"
-        return int(subprocess.check_output([sys.executable, "-c", call, archive.extract("demo.so", folder)]))
+        archive.extractall(folder)
+        return int(subprocess.check_output([sys.executable, "-c", call, f"{folder}/demo.so"]))
+
+
+def payload(wheel):
+    """Each member's bytes and mode, read without shelf's help. METADATA and WHEEL hold the stamp."""
+    with zipfile.ZipFile(wheel) as archive:
+        members = [info for info in archive.infolist() if ".dist-info/" not in info.filename]
+        return {info.filename: (archive.read(info), info.external_attr >> 16) for info in members}
+
+
+def wheel_of(cell):
+    return Path(cell["path"]) if cell["path"] else published(cell["wheel"])[0]
 
 
 def stand_in_torch(folder, version, cxx11_abi=True, hip=None, cuda=None, code=""):

@@ -1,4 +1,4 @@
-"""The last shelf that wrote format 1, taken from this repository's history."""
+"""The last shelf that wrote each store format, taken from this repository's history."""
 
 import io
 import os
@@ -7,13 +7,14 @@ import sys
 import tarfile
 from pathlib import Path
 
-COMMIT = "cc35773b2ea20f1c64a06caca21d2ababba6c78c"
+COMMITS = {1: "cc35773b2ea20f1c64a06caca21d2ababba6c78c", 2: "4fb9e61f09dfff69aec865ca3ddfa502454c63a4"}
 ROOT = Path(__file__).parents[2]
 
 
 class ReleasedShelf:
-    def __init__(self, folder):
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", COMMIT, "shelf", "index", "recipes"])
+    def __init__(self, folder, store_format=1):
+        commit = COMMITS[store_format]
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "shelf", "index", "recipes"])
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
         self.path = f"{folder}{os.pathsep}{folder / 'index'}"

@@ -1,6 +1,5 @@
 """`shelf ship`, and the gate that it shares with `release create`, in a host toolchain."""
 
-import sys
 import venv
 
 import pytest
@@ -8,8 +7,8 @@ import pytest
 from shelf_index.channel import Channel, Evidence
 from shelf_index.state.evidence import deciding
 from shelf_index.stores import open_location
-from tests.helpers.binaries import shared_library
-from tests.helpers.projects import compiles, counting, stand_in_gpu, write_recipe, write_settings
+from tests.helpers.binaries import cuda_object, shared_library
+from tests.helpers.projects import FIXED_HOST, compiles, counting, stand_in_gpu, write_recipe, write_settings
 from tests.helpers.stores import CHANNEL, Venv, publish_build
 from tests.helpers.wheels import make_wheel
 
@@ -19,7 +18,7 @@ GPU_TEST = "def load():\n    pass\n\n\ndef gpu_test():\n    pass\n"
 
 
 def declare(*recipes, **toolchain):
-    write_settings({"python": sys.executable, "archs": ["gfx950"], "recipes": list(recipes), **toolchain})
+    write_settings({**FIXED_HOST, "archs": ["gfx950"], "recipes": list(recipes), **toolchain})
 
 
 def module(name, text="", **recipe):
@@ -130,6 +129,28 @@ def test_includes_extras_and_constraints_are_resolved(shelf, index):
     assert {entry.project: entry.version for entry in channel().release(TAG).files} == dict.fromkeys(
         ("shelftest-ready", "shelftest-optional", "shelftest-bound"), "1.0"
     )
+
+
+def test_a_glob_of_wheels_and_a_file_of_constraints(shelf, index, tmp_path):
+    make_wheel("legacy", "shelftest_one", requires=["shelftest-bound"])
+    make_wheel("legacy", "shelftest_two")
+    for version in ("1.0", "2.0"):
+        make_wheel(index, "shelftest_bound", version)
+    (tmp_path / "constraints.txt").write_text("shelftest-bound<2\n")
+    declare(include=["legacy/*.whl"], constraints=["constraints.txt"])
+    shelf("ship", "v1.0.0")
+    assert {entry.project: entry.version for entry in channel().release(TAG).files} == dict.fromkeys(
+        ("shelftest-one", "shelftest-two", "shelftest-bound"), "1.0"
+    )
+
+
+def test_an_included_wheel_that_needs_jit_says_so(shelf):
+    fatbin = cuda_object("sm80", "compute80", flags=["-fatbin"])
+    wheel = str(make_wheel("legacy", files={"demo/__init__.py": "", "demo/ops.fatbin": fatbin}))
+    declare(include=[wheel], archs=["sm100"])
+    assert "jit = true" in shelf("ship", "v1.0.0", code=1).err
+    declare(include=[{"wheel": wheel, "jit": True}], archs=["sm100"])
+    shelf("ship", "v1.0.0")
 
 
 def test_a_requirement_that_shelfs_own_tools_have_still_joins_the_release(shelf, tmp_path):

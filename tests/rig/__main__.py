@@ -15,6 +15,7 @@ PARTS = {
     "clang": compilers.clang,
     "nvcc": compilers.nvcc,
     "cuobjdump": compilers.cuobjdump,
+    "cargo": compilers.cargo,
     "python_headers": compilers.python_headers,
     "chromium": programs.chromium,
     "gdb": programs.gdb,

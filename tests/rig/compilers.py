@@ -41,3 +41,9 @@ def python_headers():
     if not (folder / "Python.h").exists():
         debian.install(f"libpython{sysconfig.get_python_version()}-dev")
     return folder
+
+
+def cargo():
+    if not which("cargo"):
+        debian.install("cargo")
+    return which("cargo")

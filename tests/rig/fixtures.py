@@ -86,3 +86,21 @@ def nginx():
 @session_fixture
 def actionlint():
     return programs.actionlint()
+
+
+@session_fixture
+def cargo():
+    return compilers.cargo()
+
+
+PARTS = {name for name, value in list(globals().items()) if type(value) is type(minio)}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks each test that uses a part, so that `make check` can leave it out."""
+    for item in items:
+        # The `store` fixture asks for MinIO only as it runs.
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        if PARTS.intersection(item.fixturenames) or parameters.get("store") == "bucket":
+            item.add_marker(pytest.mark.rig)

@@ -5,7 +5,6 @@ import http.server
 import io
 import shutil
 import socket
-import subprocess
 import tarfile
 import threading
 import zipfile
@@ -14,13 +13,7 @@ from pathlib import Path
 import pytest
 
 from shelf.support.hashing import file_digest
-from tests.helpers.projects import member, published, write_recipe, write_source
-
-
-def git(folder, *arguments):
-    settings = ("user.name=test", "user.email=test@example.invalid", "protocol.file.allow=always")
-    argv = ["git", *(word for setting in settings for word in ("-c", setting)), *arguments]
-    return subprocess.run(argv, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+from tests.helpers.projects import git, member, published, write_recipe, write_source
 
 
 def commit(folder, note):

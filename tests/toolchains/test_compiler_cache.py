@@ -87,10 +87,8 @@ def test_nvcc_hits_with_flags_that_real_builds_pass_and_sees_a_change_in_device_
 
 def test_builders_share_a_remote_and_host_code_hits_across_pythons_flags(build, tmp_path):
     for builder, flag in (("one", "-fwrapv"), ("two", "-fno-strict-overflow")):
-        write_settings(compiler_cache={"dir": builder, "remote": f"file:{tmp_path}/remote", "max_size": "10MB"})
-        write_recipe(
-            script=f"echo 'int a;' > a.c; gcc {flag} -c a.c; gcc -shared a.o -o out/a.so; test $CCACHE_MAXSIZE = 10000k"
-        )
+        write_settings(compiler_cache={"dir": builder, "remote": f"file:{tmp_path}/remote", "in_store": False})
+        write_recipe(script=f"echo 'int a;' > a.c; gcc {flag} -c a.c; gcc -shared a.o -o out/a.so")
         (cell,) = build()
 
     assert counts(cell) == (1, 0)

@@ -13,7 +13,7 @@ from shelf.config.settings import load_settings
 from shelf.gpu import Gpu
 from shelf.toolchains.base import Command
 from shelf.toolchains.engines import OciEngine
-from shelf.toolchains.sites import Sites
+from shelf.toolchains.environments import Environments
 from tests.helpers.projects import (
     EXAMPLES,
     member,
@@ -107,7 +107,7 @@ def test_a_full_disk_is_named_and_the_kept_tree_opens_in_the_image(build, rocm_i
 
 
 def test_gpu_devices_are_passed_only_when_asked_for(in_image):
-    builder = Sites(load_settings(), print).open("here", "gfx950").builder
+    builder = Environments(load_settings(), print).open("here", "gfx950").builder
     gpu = Gpu("gfx950", 0, ("/dev/kfd", "/dev/dri/renderD128"))
 
     assert "/dev/dri/renderD128" in " ".join(builder.options(Command("python3", gpus=[gpu])))

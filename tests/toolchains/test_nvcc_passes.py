@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from shelf.inside import nvcc_passes
+from shelf.inside import compiler
 
 ARCHS = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in (80, 86, 90)]
 # As long as a torch extension's commands can get. Threads cut into such lines.
@@ -15,7 +15,7 @@ FOLDERS = [f"-I/an/include/folder/with/a/long/name/{number}" for number in range
 
 def preprocess(nvcc, *flags):
     Path("k.cu").write_text("int mark = __CUDA_ARCH__ + MARK;\n")
-    argv = [sys.executable, "-I", nvcc_passes.__file__, str(nvcc), *ARCHS, *FOLDERS, *flags, "-E", "k.cu"]
+    argv = [sys.executable, "-I", compiler.__file__, "preprocess", str(nvcc), *ARCHS, *FOLDERS, *flags, "-E", "k.cu"]
     return subprocess.run(argv, capture_output=True, text=True, check=False)
 
 

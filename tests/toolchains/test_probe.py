@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from shelf.config.settings import load_settings
-from shelf.toolchains.sites import Sites
+from shelf.toolchains.environments import Environments
 from tests.helpers.projects import stand_in_torch, write_recipe, write_settings
 
 
@@ -26,7 +26,7 @@ def stand_in_rocm(root, patch=26015):
 
 
 def probed(arch="gfx950"):
-    return Sites(load_settings(), print).open("here", arch)
+    return Environments(load_settings(), print).open("here", arch)
 
 
 def test_no_rocm():
@@ -74,10 +74,10 @@ def test_debians_rocm(rocm_image):
 def test_without_a_default_the_machines_rocm_is_taken_else_the_shipped_image(monkeypatch, tmp_path):
     Path("shelf.toml").unlink()
     said = []
-    assert Sites(load_settings(), said.append).choose(None, "gfx950") == "rocm10"
+    assert Environments(load_settings(), said.append).choose(None, "gfx950") == "rocm10"
     monkeypatch.setenv("ROCM_PATH", str(stand_in_rocm(tmp_path / "rocm")))
 
-    assert Sites(load_settings(), said.append).choose(None, "gfx950") == "host"
+    assert Environments(load_settings(), said.append).choose(None, "gfx950") == "host"
     assert "has no rocm" in said[0] and str(tmp_path / "rocm") in said[1]
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from shelf.config.settings import load_settings
+from shelf.toolchains.environments import Environments
 from shelf.toolchains.process import Watch
 from shelf.toolchains.requirements import download, fetch_wheel
-from shelf.toolchains.sites import Sites
 from shelf_index.errors import Refused
 from tests.helpers.projects import write_settings
 from tests.helpers.wheels import make_wheel
@@ -31,7 +31,7 @@ def pure_wheel(folder, name, version="1.0", requires=()):
 def bare_site(**toolchain):
     venv.create("venv", symlinks=True)
     write_settings({"python": str(Path("venv/bin/python").absolute()), **toolchain})
-    return Sites(load_settings(), print).open("here", "gfx950")
+    return Environments(load_settings(), print).open("here", "gfx950")
 
 
 def test_shelfs_own_tools_are_not_taken_for_the_toolchains(offer):

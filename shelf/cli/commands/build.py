@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
-from shelf.building import saved_plan
-from shelf.building.plan import make_plan
+from shelf.building.parallel.shard import parse_shard
 from shelf.building.results import exit_code
-from shelf.building.shard import parse_shard
 from shelf.cli import build_report, output
 from shelf.cli.build_options import (
     AcceptLoss,
@@ -32,7 +30,7 @@ from shelf.cli.build_options import (
     check_shards,
     make_request,
 )
-from shelf.cli.build_run import run_one_shard, run_plan
+from shelf.cli.build_run import carry_out, new_run, run_one_shard, saved_run
 from shelf.cli.options import Json, Store
 from shelf.config.settings import load_settings
 from shelf.support.names import split_list
@@ -72,16 +70,16 @@ def run(
     more = (accept_loss, upgrade_requirements, shards)
     check_shards(shards, executor)
     if plan_file is None:
-        plan = make_plan(settings, make_request(*asked, *more), offline, output.note, cells)
+        planned = new_run(settings, make_request(*asked, *more), cells, offline, executor)
     elif any(asked) or any(more) or publish is False:
         raise UsageError("a saved plan already says what to build", "Pass only --only, or make another plan")
     else:
-        plan = saved_plan.restore(settings, saved_plan.read(plan_file), cells, offline, output.note)
-    results = run_one_shard(plan, parse_shard(shard), jobs) if shard else run_plan(plan, executor, jobs)
+        planned = saved_run(settings, plan_file, cells, offline)
+    results = run_one_shard(planned, parse_shard(shard), jobs) if shard else carry_out(planned, executor, jobs)
     if as_json:
         output.result_json({"cells": [result.model_dump(mode="json") for result in results]})
     else:
-        build_report.print_results(plan, results)
+        build_report.print_results(planned, results)
     flags = [*(["--store", store] if store else []), *(["--executor", executor] if executor != Executor.local else [])]
     build_report.print_troubles(results, [*flags, *(["--offline"] if offline else [])])
     build_report.write_job_summary(results)

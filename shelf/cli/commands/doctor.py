@@ -8,7 +8,7 @@ import typer
 from shelf.cli import completion, output
 from shelf.cli.options import Image, Json, Store, Toolchain
 from shelf.doctor.results import Result
-from shelf.doctor.run import Request, examine
+from shelf.doctor.run import DoctorRequest, examine
 from shelf.gpu import parse_arch
 
 
@@ -22,7 +22,7 @@ def run(
     store: Store = None,
     as_json: Json = False,
 ) -> None:
-    request = Request(toolchain, image, arch and parse_arch(arch), store)
+    request = DoctorRequest(toolchain, image, arch and parse_arch(arch), store)
     results = []
     for result in examine(request, output.note):
         results.append(result)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from shelf.channels.upkeep import collect_store
+from shelf.channels.upkeep import collect_objects, collect_store
 from shelf.cli import options, output
 from shelf.cli.options import Channels
 from shelf.config.settings import load_settings
@@ -30,17 +30,23 @@ def run(
     as_json: options.Json = False,
 ) -> None:
 
-    garbage, uploads = collect_store(load_settings(store), channels or (), keep, min_age, delete=delete)
+    settings = load_settings(store)
+    garbage, uploads = collect_store(settings, channels or (), keep, min_age, delete=delete)
+    objects = collect_objects(settings, channels or (), min_age, delete=delete)
     files = [
         {"channel": g.channel, "filename": g.name, "sha256": g.sha256, "size": g.size, "orphan": g.wheel is None}
         for g in garbage
     ]
-    size = sum(item.size for item in garbage)
+    cached = sum(info.size for info in objects)
+    size = sum(item.size for item in garbage) + cached
     if as_json:
-        output.result_json({"deleted": delete, "size": size, "files": files, "uploads": [u.key for u in uploads]})
+        others = {"uploads": [upload.key for upload in uploads], "objects": len(objects)}
+        output.result_json({"deleted": delete, "size": size, "files": files, **others})
         return
     rows = [[f"{g.channel}/{g.name}", format_size(g.size), "old build" if g.wheel else "orphan"] for g in garbage]
     rows += [[upload.key, "-", "abandoned upload"] for upload in uploads]
+    if objects:
+        rows.append([f"{len(objects)} compiler cache entries", format_size(cached), "of older builds"])
     if not rows:
         output.result("Nothing to collect")
         return

@@ -2,7 +2,7 @@
 
 import sys
 
-from shelf.building.logs import read_log
+from shelf.channels.logs import read_log
 from shelf.cli import output
 from shelf.cli.cell_argument import Cell, cell_id
 from shelf.cli.options import Json, Store

@@ -4,11 +4,11 @@ from dataclasses import asdict
 
 import tomli_w
 
-from shelf.building.outdated import compare_pins
-from shelf.building.request import parse_recipes
+from shelf.building.plan.request import parse_recipes
 from shelf.cli import options, output
 from shelf.cli.build_options import Recipes
 from shelf.config.settings import load_settings
+from shelf.sources.outdated import compare_pins
 
 
 def run(recipes: Recipes = None, as_json: options.Json = False) -> None:

@@ -7,10 +7,8 @@ from typing import Annotated
 
 import typer
 
-from shelf.building import saved_plan
-from shelf.building.github_matrix import github_matrix, github_shards
-from shelf.building.plan import make_plan
-from shelf.building.slurm.run import SlurmRun
+from shelf.building.executors.github_matrix import github_matrix, github_shards
+from shelf.building.executors.slurm.run import SlurmRun
 from shelf.cli import output
 from shelf.cli.build_options import (
     AcceptLoss,
@@ -34,6 +32,7 @@ from shelf.cli.build_options import (
     make_request,
 )
 from shelf.cli.build_report import print_plan
+from shelf.cli.build_run import new_run
 from shelf.cli.options import Json, Store
 from shelf.config.settings import load_settings
 from shelf.support.names import split_list
@@ -87,10 +86,10 @@ def run(
         upgrade_requirements,
         shards,
     )
-    planned = make_plan(load_settings(store), request, offline, output.note, split_list(only or ()))
+    planned = new_run(load_settings(store), request, split_list(only or ()), offline, executor)
     if executor is Executor.slurm:
         SlurmRun(planned, jobs, output.note)  # asks the cluster whether it could run the jobs
-    saved = saved_plan.save(planned)
+    saved = planned.saved()
     if save:
         save.write_text(saved.model_dump_json(indent=2), encoding="utf-8")
     if format_ is Format.github:

@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from shelf.building.trees import open_shell
+from shelf.building.compile.trees import open_shell
 from shelf.cli import output
 from shelf.cli.cell_argument import Cell, cell_id
 from shelf.config.settings import load_settings
-from shelf.toolchains.sites import Sites
+from shelf.toolchains.environments import Environments
 
 
 def run(
@@ -17,4 +17,4 @@ def run(
 ) -> None:
 
     settings = load_settings()
-    raise typer.Exit(open_shell(settings, Sites(settings, output.note), cell_id(cell), command or ()))
+    raise typer.Exit(open_shell(settings, Environments(settings, output.note), cell_id(cell), command or ()))

@@ -1,15 +1,19 @@
 """`shelf ship`."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from shelf.building.request import Request, sort_words
+from shelf.building.executors.slurm.resuming import resumed
+from shelf.building.executors.slurm.run import SlurmRun
+from shelf.building.plan import saved
+from shelf.building.plan.request import Request, sort_words
 from shelf.building.results import exit_code
-from shelf.building.slurm.run import SlurmRun
 from shelf.cli import build_options as flags
 from shelf.cli import build_report, options, output, ship_report
-from shelf.cli.build_run import run_plan
+from shelf.cli.build_run import carry_out
 from shelf.config.settings import load_settings
 from shelf.gpu import detect_gpus, parse_archs
 from shelf.releases.create import parse_waiver, scratch_folder
@@ -33,6 +37,9 @@ def run(
     accept_loss: flags.AcceptLoss = False,
     upgrade_requirements: flags.UpgradeRequirements = False,
     offline: flags.Offline = False,
+    plan_file: Annotated[
+        Path | None, typer.Option("--plan", metavar="FILE", help="Take the wheels that this saved plan has built.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what would stop it.")] = False,
     store: options.Store = None,
     as_json: options.Json = False,
@@ -42,7 +49,8 @@ def run(
     if len(versions) != 1:
         raise UsageError("ship takes one version, and shelf.toml names the recipes", "As in: shelf ship v0.5.18")
     chosen = parse_archs([*(archs or ()), *more_archs]), parse_pythons([*(pythons or ()), *more_pythons])
-    order = Order(versions[0], toolchain, *chosen, note, parse_waiver(allow_untested), offline)
+    earlier = saved.read(plan_file) if plan_file else None
+    order = Order(versions[0], toolchain, *chosen, note, parse_waiver(allow_untested), offline, earlier)
     base = Request(
         recipes=[], archs=[], accept_loss=accept_loss, upgrade_requirements=upgrade_requirements, shards=shards
     )
@@ -50,6 +58,8 @@ def run(
 
     with scratch_folder(settings) as scratch:
         shipment = plan_shipment(settings, order, base, scratch, output.note)
+        if executor is flags.Executor.slurm and not plan_file:
+            shipment = replace(shipment, run=resumed(shipment.run))
         found = _obstacles(shipment, executor, jobs)
         if dry_run:
             ship_report.print_dry_run(shipment, found, as_json)
@@ -58,7 +68,7 @@ def run(
         if dry_run:
             return
 
-        results = run_plan(shipment.plan, executor, jobs) if shipment.plan.cells else []
+        results = carry_out(shipment.run, executor, jobs) if shipment.run.plan.cells else []
         build_report.write_job_summary(results)
         if not as_json:
             build_report.print_table(results)
@@ -73,7 +83,7 @@ def run(
 
 def _obstacles(shipment: Shipment, executor: flags.Executor, jobs: int | None) -> list[ShelfError]:
     if executor is flags.Executor.slurm:
-        return obstacles(shipment, (), SlurmRun(shipment.plan, jobs, silent).archs_with_gpu)
+        return obstacles(shipment, (), SlurmRun(shipment.run, jobs, silent).archs_with_gpu)
     return obstacles(shipment, detect_gpus())
 
 

@@ -34,19 +34,19 @@ def run(
     else:
         output.table(("wheel", "python", "test", "result", "detail"), map(_row, tested))
     for each in tested:
-        for line in suite_lines(each.trial.evidence):
+        for line in suite_lines(each.attempt.evidence):
             output.note(f"{each.wheel.project}: {line}")
-    for log in dict.fromkeys(each.log for each in tested if each.trial.evidence.status == "failed"):
+    for log in dict.fromkeys(each.log for each in tested if each.attempt.evidence.status == "failed"):
         output.note(f"The output is in {log}")
     # A test that did not run has not passed: a CI job on the wrong runner must not turn green.
-    raise typer.Exit(0 if all(each.trial.evidence.status == "passed" for each in tested) else 1)
+    raise typer.Exit(0 if all(each.attempt.evidence.status == "passed" for each in tested) else 1)
 
 
 def _describe(tested: Tested) -> dict[str, object]:
     wheel = {"filename": tested.wheel.filename, "sha256": tested.wheel.sha256, "python": tested.python}
-    return {**wheel, **spelled_out(tested.trial.evidence)}
+    return {**wheel, **spelled_out(tested.attempt.evidence)}
 
 
 def _row(tested: Tested) -> tuple[str, ...]:
-    evidence = tested.trial.evidence
+    evidence = tested.attempt.evidence
     return tested.wheel.filename, tested.python, TITLES[evidence.kind], evidence.status, evidence.detail

@@ -34,7 +34,7 @@ def run(
 ) -> None:
 
     settings = load_settings(store)
-    request = create.Request(
+    request = create.ReleaseRequest(
         tag,
         wheels=split_list(wheels) if wheels else None,
         base=base,

@@ -1,0 +1,1 @@
+"""A cell becomes a raw wheel and its record."""

@@ -1,0 +1,110 @@
+"""Makes a tree ready to compile: the source, its patches and the build requirements."""
+
+import os
+import shutil
+import stat
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from shelf.building.compile.trees import fresh_tree
+from shelf.building.compile.variables import build_requirements
+from shelf.building.plan.cell import Cell
+from shelf.evidence.suite_files import pack_tests
+from shelf.sources.cache import SourceCache
+from shelf.sources.clean_tree import kept_clean
+from shelf.sources.patches import apply_patch
+from shelf.toolchains.base import Mount
+from shelf.toolchains.log import BuildLog
+from shelf.toolchains.pip import Pip
+from shelf.toolchains.requirement_cache import Lock, overlay
+from shelf.toolchains.requirements import Needs
+
+SOURCE = Path("source")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    tree: Path
+    project: Path  # the folder to build, from the tree
+    packages: Mount | None
+    pins: Mapping[str, str]  # the build requirements that were installed
+
+
+@contextmanager
+def prepared_tree(
+    sources: SourceCache, cell: Cell, lock: Lock, log: BuildLog, siblings: Sequence[Path] = ()
+) -> Iterator[Prepared]:
+    """A patched tree and its build requirements: all that needs a network.
+
+    `siblings` has the wheels of the cell's siblings. With or without them, no index is asked for those projects.
+    """
+    with fresh_tree(cell) as tree:
+        log.enter("fetch", cell.source.location)
+        sources.fetch(cell.recipe, cell.source)
+        sources.fetch_further(cell.recipe)
+        project = lay_out_source(sources, cell, tree, log) / cell.recipe.source.subdirectory
+        log.enter("requirements")
+        asked = build_requirements(cell, project)
+        installed = overlay(cell.environment, needs_of(cell, asked, siblings), lock, log.watch)
+        packages = installed.mount if installed else None
+        if siblings:
+            packages = _with_siblings(cell, packages, siblings, tree / "requirements", log)
+        yield Prepared(tree, project.relative_to(tree), packages, installed.pins if installed else {})
+
+
+def needs_of(cell: Cell, asked: Sequence[str], siblings: Sequence[Path] = ()) -> Needs:
+    return Needs(cell.environment, asked, [sibling.recipe.project for sibling in cell.all_siblings], siblings)
+
+
+def lay_out_source(sources: SourceCache, cell: Cell, tree: Path, log: BuildLog | None = None) -> Path:
+    """The patched source, in `tree`/source, in place of whatever is there. Gives its top."""
+    shutil.rmtree(tree / SOURCE, ignore_errors=True)
+    top = sources.lay_out(cell.recipe, cell.source, tree / SOURCE)
+    if cell.patches or cell.recipe.source.extra:
+        # Its repository may begin above `top`.
+        touched = [top / "patched", *(top / extra.into for extra in cell.recipe.source.extra)]
+        with kept_clean(tree / SOURCE, touched):
+            sources.lay_out_extra(cell.recipe, top)
+            if cell.patches and log:
+                log.enter("patch")
+            for patch in cell.patches:
+                apply_patch(patch, top, log.write if log else lambda _: None)
+    _level_modes(top)
+    return top
+
+
+def packed_tests(sources: SourceCache, cell: Cell, wheel: Path, scratch: Path) -> bytes:
+    recipe, source = cell.recipe, cell.recipe.test.source
+    if source:
+        top = sources.lay_out(recipe, sources.pin(recipe, source), scratch / SOURCE, source)
+        _level_modes(top)
+    else:
+        top = lay_out_source(sources, cell, scratch)
+    with zipfile.ZipFile(wheel) as archive:
+        return pack_tests(top / (source or recipe.source).subdirectory, recipe.test, archive.namelist())
+
+
+def _level_modes(top: Path) -> None:
+    """A wheel takes its members' modes from the source, where they depend on who checked it out."""
+    for folder, folders, files in os.walk(top):
+        folders[:] = [name for name in folders if name != ".git"]
+        for path in (Path(folder, name) for name in (".", *files)):
+            mode = path.lstat().st_mode
+            wanted = 0o755 if mode & stat.S_IXUSR else 0o644
+            if not stat.S_ISLNK(mode) and stat.S_IMODE(mode) != wanted:
+                path.chmod(wanted)
+
+
+def _with_siblings(cell: Cell, packages: Mount | None, wheels: Sequence[Path], folder: Path, log: BuildLog) -> Mount:
+    """A copy of the cached packages, which other builds share, with the wheels installed into it."""
+    folder.mkdir()
+    with cell.environment.scratch() as work:
+        pip = Pip(cell.environment, work, log.watch, [wheel.name for wheel in wheels])
+        inside = [f"{pip.mount(f'wheel-{number}', wheel.parent)}/{wheel.name}" for number, wheel in enumerate(wheels)]
+        pip.run("install", "--target", pip.mount("out", folder, writable=True), "--no-index", "--no-deps", *inside)
+    if packages:
+        shutil.copytree(packages.path, folder, symlinks=True, dirs_exist_ok=True)
+    return Mount("requirements", folder)

@@ -1,0 +1,1 @@
+"""Where the pipeline runs: here, on Slurm, in CI."""

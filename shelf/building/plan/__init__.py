@@ -1,0 +1,1 @@
+"""A request becomes a frozen plan of cells and keys, which can be saved."""

@@ -1,0 +1,55 @@
+"""Whether a toolchain and an arch suit a recipe, judged before anything is fetched."""
+
+from shelf.config.recipe import Recipe
+from shelf.gpu import vendor_of
+from shelf.toolchains.environment import Environment
+from shelf_index.errors import UsageError
+
+
+def suits(recipe: Recipe, arch: str) -> bool:
+    return not recipe.archs or arch in recipe.archs
+
+
+def check_arch(recipe: Recipe, arch: str) -> None:
+    other_vendors = {"rocm", "cuda"}.intersection(recipe.needs) - {vendor_of(arch).runtime}
+    if other_vendors or not suits(recipe, arch):
+        has = f"it supports {', '.join(recipe.archs)}" if recipe.archs else f"it needs {other_vendors.pop()}"
+        raise UsageError(
+            f"recipe {recipe.name} does not support {arch}: {has}",
+            f"Choose another arch, or override that under [recipe.{recipe.name}] in shelf.toml",
+        )
+
+
+def check_needs(recipe: Recipe, environment: Environment) -> None:
+    facts, torch = environment.facts, environment.facts.torch
+    lacking: list[str] = [need for need in recipe.needs if not (torch if need == "torch" else need in facts.runtimes)]
+    lacking += [program for program in recipe.build.programs if program not in facts.programs]
+    place = f"toolchain {environment.toolchain} ({environment.builder.image or 'this machine'}, {facts.executable})"
+    hint = "Install that there, or choose another toolchain with --toolchain"
+    if lacking:
+        hint += ". If the package does without it, take it out of the recipe"
+        raise UsageError(f"recipe {recipe.name} needs {' and '.join(lacking)}, which {place} lacks", hint)
+    if torch and "torch" in recipe.needs:
+        runtime = vendor_of(environment.arch).runtime
+        if torch.error:
+            raise UsageError(f"torch cannot be imported in {place}: {torch.error}", "`shelf doctor` may tell why")
+        if runtime in recipe.needs and torch.runtimes and runtime not in torch.runtimes:
+            built_for = " and ".join(torch.runtimes)
+            raise UsageError(
+                f"recipe {recipe.name} needs a torch for {runtime}, and {place} has one for {built_for}", hint
+            )
+
+
+def toolchain_warnings(recipe: Recipe, environment: Environment) -> list[str]:
+    torch, runtime, name = environment.facts.torch, environment.runtime, vendor_of(environment.arch).runtime
+    if not torch or "torch" not in recipe.needs:
+        return []
+    warnings = []
+    if "+" not in torch.version:
+        warnings.append(
+            f"torch {torch.version} has no local label, so a public torch would meet the wheel's requirement"
+        )
+    built_for = torch.runtimes.get(name)
+    if runtime and built_for and built_for.split(".")[:2] != runtime.build.split(".")[:2]:
+        warnings.append(f"the toolchain has {name} {runtime.build}, and its torch was built for {built_for}")
+    return warnings

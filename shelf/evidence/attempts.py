@@ -1,0 +1,113 @@
+"""Loads wheels and runs their GPU tests. Each result belongs to one digest, one image and one arch."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from shelf.evidence.runner import Load, Results, WheelSet, running
+from shelf.gpu import Gpu, runs_on
+from shelf.support.secrets import scrub
+from shelf.toolchains.environment import Environment
+from shelf.toolchains.process import Watch
+from shelf_index.channel import Channel, Entry, Evidence
+from shelf_index.state.records import EvidenceKind
+
+# Gives the wheels that a set requires and the toolchain lacks.
+Complete = Callable[[WheelSet], Sequence[Path]]
+_LOG_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Attempt:
+    evidence: Evidence
+    log: str = ""
+    junit: bytes = b""
+
+    def attached(self, channel: Channel, entry: Entry) -> Evidence:
+        """Keeps the log and the report beside the wheel."""
+        evidence = self.evidence
+        if self.log:
+            log = scrub(self.log[-_LOG_BYTES:]).encode()
+            evidence = replace(evidence, log=channel.attach(entry, log, ".log"))
+        if self.junit:
+            evidence = replace(evidence, junit=channel.attach(entry, self.junit, ".xml"))
+        return evidence
+
+    def record(self, channel: Channel, entry: Entry) -> bool:
+        """False if only a release holds the wheel."""
+        return channel.record_evidence(entry.sha256, self.attached(channel, entry))
+
+
+def matching_gpus(gpus: Sequence[Gpu], arch: str, targets: Sequence[str] = ()) -> list[Gpu]:
+    """Those that a channel of this arch is for, and that a wheel's kernels, if it has any, run on."""
+    matching = [gpu for gpu in gpus if runs_on([arch], gpu.arch)]
+    if targets:
+        return [gpu for gpu in matching if runs_on(targets, gpu.arch)]
+    return matching
+
+
+def not_run(kind: EvidenceKind, environment: Environment, why: str) -> Attempt:
+    return Attempt(Evidence(kind, "not run", environment.place, environment.arch, why))
+
+
+def no_gpu(kind: EvidenceKind, environment: Environment, gpus: Sequence[Gpu]) -> Attempt:
+    present = ", ".join(dict.fromkeys(gpu.arch for gpu in gpus)) or "no GPU"
+    return not_run(kind, environment, f"it needs a {environment.arch} GPU, and this machine has {present}")
+
+
+def load_evidence(environment: Environment, load: Load) -> Evidence:
+    return Evidence("load", load.status, environment.place, environment.arch, load.detail, seconds=load.seconds)
+
+
+def load_check(environment: Environment, wheels: WheelSet, complete: Complete, watch: Watch) -> Attempt:
+    """Of the set's one subject."""
+    if reason := environment.builder.toolchain.cannot_load:
+        return not_run("load", environment, reason)
+    results, log = _check(environment, wheels, complete, watch, (), ())
+    (load,) = results.loads.values()
+    return Attempt(load_evidence(environment, load), "" if load.status == "passed" else log)
+
+
+def gpu_tests(
+    environment: Environment, wheels: WheelSet, projects: Collection[str], gpu: Gpu, complete: Complete, watch: Watch
+) -> dict[str, Attempt]:
+    """Runs these projects' tests alone, and then in one process with all the subjects."""
+    if reason := environment.builder.toolchain.cannot_load:
+        return dict.fromkeys(projects, not_run("gpu", environment, reason))
+    results, log = _check(environment, wheels, complete, watch, [gpu], projects)
+    attempts = {}
+    for project in projects:
+        result = results.of(project)
+        detail = result.detail or f"on a {gpu.arch} GPU"
+        if results.together and result is not results.loads[project]:
+            detail = f"passed alone, and failed with the others: {results.together.detail}"
+        evidence = Evidence(
+            "gpu", result.status, environment.place, environment.arch, detail, gpu=gpu.title, seconds=result.seconds
+        )
+        attempts[project] = Attempt(evidence, log)
+    return attempts
+
+
+def _check(
+    environment: Environment,
+    wheels: WheelSet,
+    complete: Complete,
+    watch: Watch,
+    gpus: Sequence[Gpu],
+    tests: Collection[str],
+) -> tuple[Results, str]:
+    def attempt(wheels: WheelSet) -> tuple[Results, str]:
+        lines: list[str] = []
+        with running(environment, wheels) as runner:
+            results = runner.check(watch.also(lines.append), gpus=gpus, gpu_tests=tests)
+        return results, "\n".join(lines)
+
+    results, log = attempt(wheels)
+    if not any(load.lacks_module for load in results.loads.values()):
+        return results, log
+    # Only now, since most checks need nothing more, and fetching needs a network.
+    if more := complete(wheels):
+        return attempt(wheels.adding(more))
+    return results, log

@@ -1,0 +1,1 @@
+"""What stands between a build and its compilers. It runs for every compile, so it imports little."""

@@ -1,0 +1,93 @@
+"""preprocess COMPILER ARGS...: preprocesses for ccache, which finds an object by the hash of this output.
+
+It adds what the plain output lacks. One is the digest of each file that was read, since columns and checksums in an
+object depend on white space and comments. The other is nvcc's passes, of which `nvcc -E` shows just one.
+"""
+
+import codecs
+import hashlib
+import os
+import sys
+
+from shelf.inside.compiling.arguments import is_nvcc, option
+from shelf.inside.compiling.files import FILE_TIME, content_digest
+
+_FILE_BEGINS = b'# 1 "'
+
+
+def main() -> int:
+    compiler, *arguments = sys.argv[1:]
+    output = option(arguments, "-o")
+    if output:
+        del arguments[arguments.index("-o") : arguments.index("-o") + 2]
+    if is_nvcc(compiler):
+        text, has_times = _nvcc_passes(compiler, arguments)
+    else:
+        text, has_times = _printed_by([compiler, *arguments]), False
+    if text is None:
+        return 1  # ccache then compiles without the cache
+    with open(output or sys.stdout.fileno(), "wb") as file:
+        file.write(text)
+        file.write(f'\n#pragma shelf sources "{_digest_of_files(text, has_times)}"\n'.encode())
+    return 0
+
+
+def _digest_of_files(text: bytes, has_times: bool) -> str:
+    names = set()
+    start = text.find(_FILE_BEGINS)
+    while start >= 0:
+        start += len(_FILE_BEGINS)
+        names.add(text[start : text.find(b"\n", start)].rpartition(b'"')[0])
+        start = text.find(_FILE_BEGINS, start)
+    digest = hashlib.sha256()
+    for name in sorted(names):
+        try:
+            path = codecs.escape_decode(name)[0]
+            digest.update(content_digest(path).encode())
+            if has_times:
+                digest.update(b"%d" % _leveled_time(path))
+        except (OSError, ValueError):  # <built-in>, or a name from a #line
+            continue
+    return digest.hexdigest()
+
+
+def _leveled_time(path: bytes) -> int:
+    """nvcc's line information holds each file's time. The build's own files are given a fixed one."""
+    if os.fsdecode(os.path.realpath(path)).startswith(os.environ["CCACHE_BASEDIR"] + "/"):
+        os.utime(path, (FILE_TIME, FILE_TIME))
+    return int(os.stat(path).st_mtime)
+
+
+def _printed_by(argv: list[str]) -> bytes | None:
+    reading, writing = os.pipe()
+    child = os.posix_spawnp(argv[0], argv, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, writing, 1)])
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        text = pipe.read()
+    return None if os.waitpid(child, 0)[1] else text
+
+
+def _nvcc_passes(nvcc: str, arguments: list[str]) -> tuple[bytes | None, bool]:
+    """And whether the unit gets line information."""
+    import re
+    import tempfile
+
+    from shelf.inside.compiling.dry_run import ASSIGNMENT, nvcc_steps
+
+    with tempfile.TemporaryDirectory() as scratch:
+        words = [word for word in arguments if word != "-E"]
+        steps = nvcc_steps(nvcc, [*words, "-c", "-o", f"{scratch}/unit.o"], dict(os.environ))
+        variables, text = [], b""
+        for step in steps:
+            if ASSIGNMENT.fullmatch(step):
+                variables.append(step)
+            elif " -E " in step:
+                # A thread's step ends in redirections, and may have been cut by another's.
+                command = re.fullmatch(r'(.*) -o "[^"]+" *', step)
+                # nvcc itself hands these lines to a shell.
+                printed = _printed_by(["env", *variables, "sh", "-c", command[1]]) if command else None
+                if printed is None:
+                    return None, False
+                text += printed
+    has_lines = any(re.search(r"(cicc|ptxas)\S* .*(generate-line-info| -g )", step) for step in steps)
+    return text or None, has_lines

@@ -1,0 +1,114 @@
+"""Scripts with the compilers' names, which hand each compile to inside/compiling.
+
+They wrap the clang under hipcc, never hipcc: hipcc takes the arch from variables that ccache does not see, and a cached
+`hipcc` returns one arch's object for another.
+"""
+
+import re
+import shlex
+from pathlib import Path
+
+from shelf.toolchains.base import Command, Mount
+from shelf.toolchains.environment import Environment
+from shelf.toolchains.facts import DeviceCompiler, GpuRuntime
+
+UNITS = "units"  # see inside/compiling/stand_in.py
+PREPROCESSOR = "shelf-preprocess"
+
+_HOST_COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
+_NAMED = re.compile(
+    r"(?P<folder>/[\w./+-]*)/(?P<name>([\w.-]+-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-\d+)?)(?P<flags>( .*)?)"
+)
+_FIND_COMPILER = """folders={folders}
+IFS=:
+for folder in $folders; do
+    [ -x "$folder/{name}" ] && ! [ "$folder/{name}" -ef "$0" ] || continue
+    # Another cache that poses as the compiler would look on PATH, and find this script again.
+    case $(readlink -f "$folder/{name}") in *ccache | */distcc) continue ;; esac
+    compiler=$folder/{name}
+    break
+done
+unset IFS
+"""
+_WRAPPER = """#!/bin/sh
+{find}[ "$SHELF_INSIDE_COMPILE" ] || case " $* " in
+    *" -c "* | *" @"* | *"=native"* | *" -x"[Hh]ost* {more}) exec {stand_in} "$compiler" "$@" ;;
+esac
+exec "$compiler" "$@"
+"""
+
+
+def with_wrappers(command: Command, environment: Environment, work: Mount) -> Command:
+    wrappers = _Wrappers(environment, work)
+    wrappers.wrap_host_compilers()
+    env = wrappers.wrap_named_compilers(command)
+    path = [environment.builder.where(work, "wrappers/host")]
+    if (runtime := environment.runtime) and runtime.compiler:
+        env |= wrappers.wrap_device_compiler(runtime.compiler)
+        path += wrappers.mirror_cuda(runtime)
+    return command.adding(env=env, prepend={"PATH": path})
+
+
+class _Wrappers:
+    def __init__(self, environment: Environment, work: Mount) -> None:
+        self._environment = environment
+        self._folder = work.path / "wrappers"
+        self._inside = environment.builder.where(work, "wrappers")
+        self._stand_in = shlex.join([*environment.compiler_script("stand_in"), environment.builder.where(work, UNITS)])
+
+    def wrap_host_compilers(self) -> None:
+        facts = self._environment.facts
+        names = [*_HOST_COMPILERS, *(f"{facts.machine}-linux-gnu-{name}" for name in ("gcc", "g++"))]
+        for name in facts.programs.intersection(names):
+            self._wrap(f"host/{name}", _FIND_COMPILER.format(folders="$PATH", name=name))
+        preprocess = shlex.join(self._environment.compiler_script("preprocess"))
+        _write_script(self._folder / "host" / PREPROCESSOR, f'#!/bin/sh\nexec {preprocess} "$@"\n')
+
+    def wrap_named_compilers(self, command: Command) -> dict[str, str]:
+        """CC=/usr/bin/gcc goes past the wrappers on PATH."""
+        env = {}
+        for variable, probed in self._environment.facts.named_compilers.items():
+            named = _NAMED.fullmatch(command.env.get(variable, probed))
+            # Builds split these variables at spaces, each in its own way.
+            if named and " " not in self._inside and variable not in command.unset:
+                name = named["name"]
+                self._wrap(f"{variable}/{name}", _FIND_COMPILER.format(folders=f"{named['folder']}:$PATH", name=name))
+                env[variable] = f"{self._inside}/{variable}/{name}{named['flags']}"
+        return env
+
+    def wrap_device_compiler(self, compiler: DeviceCompiler) -> dict[str, str]:
+        (self._folder / "device/bin").mkdir(parents=True, exist_ok=True)
+        for name in compiler.programs:
+            real = f"{compiler.folder}/{name}"
+            if name in compiler.drivers:
+                self._wrap(f"device/bin/{name}", f"compiler={shlex.quote(real)}\n")
+            else:  # builds look for the linker and the bundler beside the compiler
+                _link(self._folder / "device/bin" / name, real)
+        _write_script(self._folder / "launcher", f'#!/bin/sh\nexec {self._stand_in} "$@"\n')
+        values = {"folder": f"{self._inside}/device/bin", "launcher": f"{self._inside}/launcher"}
+        return {name: value.format(**values) for name, value in compiler.redirect.items()}
+
+    def mirror_cuda(self, runtime: GpuRuntime) -> list[str]:
+        """For a build that takes nvcc from PATH, and the toolkit from beside it. Gives the folder for PATH."""
+        if not runtime.compiler or "nvcc" not in runtime.compiler.drivers:
+            return []
+        for name in ("include", "lib", "lib64", "nvvm", "targets", "extras", "version.json"):
+            _link(self._folder / "cuda" / name, f"{runtime.root}/{name}")
+        self._wrap("cuda/bin/nvcc", f"compiler={shlex.quote(f'{runtime.compiler.folder}/nvcc')}\n")
+        return [f"{self._inside}/cuda/bin"]
+
+    def _wrap(self, name: str, find: str) -> None:
+        more = "| *" if name.endswith("nvcc") else ""  # it has many ways to say "compile"
+        _write_script(self._folder / name, _WRAPPER.format(find=find, stand_in=self._stand_in, more=more))
+
+
+def _link(path: Path, target: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.is_symlink():
+        path.symlink_to(target)
+
+
+def _write_script(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
