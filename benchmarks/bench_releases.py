@@ -15,7 +15,7 @@ from shelf_index.channel import Channel
 from shelf_index.pages.layout import Layout
 from shelf_index.state.releases import with_releases
 from shelf_index.stores import open_location
-from tests.helpers.stores import CHANNEL, Venv, built_wheel, overwrite, publish_build
+from tests.helpers.stores import CHANNEL, UNCHECKED, Venv, built_wheel, overwrite, publish_build
 from tests.rig.minio import minio
 
 FEW, MANY = 10, int(os.environ.get("MOST_RELEASES", "1000"))
@@ -45,7 +45,7 @@ def _commands(image):
         "identify": (lambda n: ["identify", "--python", image.python], 3),
         "release notes": (lambda n: ["release", "notes", f"{CHANNEL}-v0.0.5"], 3),
         "publish": (lambda n: ["publish", built_wheel("project0", f"2.{n}"), "-c", CHANNEL], 1.5),
-        "release create": (lambda n: ["release", "create", f"{CHANNEL}-v1.0.{n}"], 1.5),
+        "release create": (lambda n: ["release", "create", UNCHECKED, f"{CHANNEL}-v1.0.{n}"], 1.5),
         "release point": (lambda n: ["release", "point", STABLE, f"{CHANNEL}-v1.0.{n}"], 1.5),
         "yank": (lambda n: ["yank", f"project{n + 1}", "-c", CHANNEL], 1.5),
     }
@@ -66,7 +66,7 @@ def _with_wheels(server):
 def _channel(server, count):
     """The first release is real. The others are copies, each with its own file and folder but without its pages."""
     store = _with_wheels(server)
-    measure([SHELF, "release", "create", FIRST, "--store", store.location], repeat=1)
+    measure([SHELF, "release", "create", UNCHECKED, FIRST, "--store", store.location], repeat=1)
     channel = Channel(store, CHANNEL)
     copies = [replace(channel.release(FIRST), tag=f"{CHANNEL}-v0.0.{number}") for number in range(1, count)]
     state = channel.commit(lambda state: with_releases(state, copies))
@@ -84,7 +84,9 @@ def _state_size(store):
 def _yank_writes(server, series):
     store = _with_wheels(server)
     for number in range(series):
-        measure([SHELF, "release", "create", f"{CHANNEL}-v{number}.0.0", "--store", store.location], repeat=1)
+        measure(
+            [SHELF, "release", "create", UNCHECKED, f"{CHANNEL}-v{number}.0.0", "--store", store.location], repeat=1
+        )
     before = {info.key: info.modified for info in store.walk()}
     measure([SHELF, "yank", "project0", "-c", CHANNEL, "--store", store.location], repeat=1)
     return sum(before.get(info.key) != info.modified for info in store.walk())

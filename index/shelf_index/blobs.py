@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from shelf_index.errors import StoreError
+from shelf_index.json_input import parse_json
 from shelf_index.kernels import KernelTable, decode_table, encode_table
 from shelf_index.state.records import DebugFile, Entry
 from shelf_index.stores import ConditionFailed, Store
@@ -37,7 +37,7 @@ class Upload:
 
     @property
     def build_record(self) -> dict[str, Any] | None:
-        return dict(json.loads(self.record)) if self.record else None
+        return dict(parse_json(self.record)) if self.record else None
 
     def put(self, store: Store, channel: str) -> bool:
         """Does only what is missing. True if it mended a stored copy that was damaged."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from shelf_index import blobs
+from shelf_index import blobs, migration
 from shelf_index.errors import Conflict, StoreError, UsageError, did_you_mean
 from shelf_index.json_input import parse_json
 from shelf_index.names import check_name, is_name, is_series, is_tag, parse_tag, possible_channels
@@ -22,8 +22,9 @@ from shelf_index.recovery import Recovered, recover
 from shelf_index.release_files import ReleaseFiles
 from shelf_index.state import changes, releases
 from shelf_index.state.channel_state import FORMAT, ChannelState, empty_state, in_order, next_generation
+from shelf_index.state.evidence import Evidence
 from shelf_index.state.formats import UnreadableState, decode, encode
-from shelf_index.state.records import DebugFile, Entry, Evidence, Release
+from shelf_index.state.records import DebugFile, Entry, Release
 from shelf_index.stores import ConditionFailed, Store
 from shelf_index.stores.base import NEW_STORE, TooLarge, sha256_of
 from shelf_index.stores.probe import prove
@@ -71,19 +72,19 @@ class Channel:
         return state
 
     def commit(self, change: Change, *, recovering: bool = False) -> ChannelState:
-        """A release enters the state whole, and leaves it once its own file is written. So does format 1 upgrade."""
+        """A release enters the state whole, and leaves it once its own file is written. Any change upgrades."""
         for _ in attempts(self._key):
             old, etag = self._read()
             if not recovering:
                 self.require_whole()
-            new = change(old)
-            if new is old and not self.recovered:
+            new = change(migration.completed(old, self.release_files))
+            if new is old and old.format == FORMAT and not self.recovered:
                 break
             self._require_trust(old)
             with suppress(ConditionFailed):
                 old = self._write(next_generation(old, new), etag)
                 break
-        return self._file_releases() if old.unfiled and old.format == FORMAT else old
+        return self._file_releases() if old.unfiled else old
 
     def require_whole(self) -> None:
         if self.recovered:
@@ -209,11 +210,9 @@ class Channel:
     def make_current(self, filename: str) -> None:
         self.update(lambda state: changes.make_current(state, filename))
 
-    def record_evidence(self, sha256: str, evidence: Evidence) -> bool:
-        """False if only a release holds the file, since a release never changes."""
+    def record_evidence(self, sha256: str, evidence: Evidence) -> None:
         dated = replace(evidence, at=evidence.at or now())
-        state = self.update(lambda state: changes.record_evidence(state, sha256, dated))
-        return any(wheel.sha256 == sha256 for wheel in state.wheels())
+        self.update(lambda state: changes.record_evidence(state, sha256, dated))
 
     def download(self, entry: Entry, folder: Path) -> Path:
         return blobs.download(self.store, self.name, entry, folder)

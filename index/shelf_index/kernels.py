@@ -1,12 +1,15 @@
 """The table of a wheel's kernels, and what changed between two. A store keeps it outside its state."""
 
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Callable, Hashable, Iterable
 from typing import Literal
 
 import msgspec
+
+from shelf_index.json_input import MAX_BYTES, checked_json
 
 Body = Literal["code", "empty", "trap"]
 
@@ -68,7 +71,8 @@ def encode_table(table: KernelTable) -> bytes:
 def decode_table(data: bytes) -> KernelTable | None:
     """None if it is damaged."""
     try:
-        return msgspec.json.decode(gzip.decompress(data), type=KernelTable)
+        with gzip.open(io.BytesIO(data)) as file:
+            return msgspec.json.decode(checked_json(file.read(MAX_BYTES + 1)), type=KernelTable)
     except (OSError, EOFError, ValueError, zlib.error, msgspec.DecodeError):
         return None
 

@@ -1,7 +1,6 @@
 """Rebuilds a state that is lost or out of date, from release files, blobs and pages. It writes nothing."""
 
 import html
-import json
 import re
 import time
 from collections.abc import Iterator
@@ -12,7 +11,8 @@ import msgspec
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
-from shelf_index import blobs
+from shelf_index import blobs, migration
+from shelf_index.json_input import checked_json, parse_json
 from shelf_index.names import is_tag, parse_tag
 from shelf_index.pages.layout import file_page_key
 from shelf_index.release_files import ReleaseFiles, with_metadata
@@ -28,7 +28,6 @@ T = TypeVar("T")
 
 _KEPT = re.compile(rb'<meta name="shelf:kept" content="([^"]*)">')
 _LINK = re.compile(r'#sha256=([0-9a-f]{64})"[^>]*?(?: data-yanked="([^"]*)")?>')
-_WITHDRAWN = re.compile(rb"<b>Withdrawn</b> on <time datetime=\"([^\"]+)\".*?</time> by ([^:<]*)(?:: ([^<]*))?</p>")
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ def recover(store: Store, stale: ChannelState, generation: int) -> Recovered:
     """`generation` is that of the channel's pages."""
     recovery = _Recovery(store, stale.name)
     files = ReleaseFiles(store, stale.name)
+    stale = migration.completed(stale, files)
     found = [release for tag in files.stored_tags() - set(stale.releases) if (release := files.stored(tag))]
     found.sort(key=lambda release: (release.created.at, parse_tag(release.tag).order))
 
@@ -48,7 +48,7 @@ def recover(store: Store, stale: ChannelState, generation: int) -> Recovered:
     state = with_releases(state, [recovery.with_fate(release) for release in found])
     for tag in stale.releases:
         if kept := recovery.kept(f"{tag}/index.html", Summary):
-            state = with_summary(state, tag, kept)
+            state = with_summary(state, tag, replace(kept, has_failure=stale.releases[tag].has_failure))
     state = recovery.with_aliases(state)
     for release in found:
         if parse_tag(release.tag).series not in state.aliases:
@@ -70,10 +70,19 @@ class _Recovery:
         page = self._store.read(key)
         match = _KEPT.search(page.data) if page else None
         try:
-            return msgspec.json.decode(html.unescape(match[1].decode()), type=kind) if match else None
-        except msgspec.DecodeError:
+            return msgspec.json.decode(checked_json(html.unescape(match[1].decode())), type=kind) if match else None
+        except (ValueError, msgspec.DecodeError):
             self.losses.append(f"what {key} recorded, since it is damaged")
             return None
+
+    def _object(self, key: str) -> dict[str, Any]:
+        """Empty if the file is absent or damaged."""
+        stored = self._store.read(key)
+        try:
+            return dict(parse_json(stored.data)) if stored else {}
+        except (ValueError, TypeError):
+            self.losses.append(f"what {key} recorded, since it is damaged")
+            return {}
 
     def with_fate(self, release: Release) -> Release:
         key = f"{release.tag}/index.html"
@@ -82,10 +91,8 @@ class _Recovery:
         page = self._store.read(key)
         if page is None:
             self.losses.append(f"whether {release.tag} was withdrawn or retired")
-        elif match := _WITHDRAWN.search(page.data):  # as format 1 wrote it
-            at, by, reason = (html.unescape((text or b"").decode()) for text in match.groups())
-            return replace(release, withdrawn=Action(by, at, reason))
-        return release
+            return release
+        return replace(release, withdrawn=migration.withdrawal_on(page.data))
 
     def with_aliases(self, state: ChannelState) -> ChannelState:
         aliases = dict(state.aliases)
@@ -100,9 +107,8 @@ class _Recovery:
         return replace(state, aliases=aliases)
 
     def _alias_by_manifest(self, name: str, known: Alias | None) -> Alias | None:
-        stored, page = self._store.read(f"{name}/manifest.json"), self._store.read(f"{name}/index.html")
-        manifest = json.loads(stored.data) if stored else None
-        if manifest is None or manifest["channel"] != self._channel or (known and known.tag == manifest["tag"]):
+        manifest, page = self._object(f"{name}/manifest.json"), self._store.read(f"{name}/index.html")
+        if manifest.get("channel") != self._channel or (known and known.tag == manifest["tag"]):
             return None
         self.losses.append(f"who moved {name}, and when")
         follows = page is not None and b"follows the highest release" in page.data
@@ -163,8 +169,7 @@ class _Recovery:
         name, at = split_wheel_name(filename), time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(info.modified))
         entry = Entry(filename, digest, info.size, at, project=canonicalize_name(name.project), version=name.version)
         entry = with_metadata(self._store, self._channel, entry)
-        stored = self._store.read(info.key + blobs.RECORD)
-        record: dict[str, Any] = json.loads(stored.data) if stored else {}
+        record = self._object(info.key + blobs.RECORD)
         facts = {
             name: record[name] for name in ("key", "recipe", "torch", "gpu_runtime", "has_gpu_test") if name in record
         }

@@ -1,6 +1,5 @@
 """Each release's own file, `<channel>/releases/<tag>.json`. It is written once, and takes the tag for ever."""
 
-import json
 import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +12,10 @@ from msgspec.structs import replace
 
 from shelf_index import blobs
 from shelf_index.errors import StoreError
+from shelf_index.json_input import checked_json, parse_json
 from shelf_index.names import is_tag, parse_tag
 from shelf_index.state.channel_state import ChannelState
+from shelf_index.state.formats import format_of_manifest
 from shelf_index.state.records import Entry, Release
 from shelf_index.stores import ConditionFailed, Store
 from shelf_index.stores.base import REQUESTS_IN_FLIGHT, sha256_of
@@ -44,15 +45,15 @@ class ReleaseFiles:
             return list(pool.map(lambda tag: self.get(state, tag), tags))
 
     def stored(self, tag: str) -> Release | None:
-        """Whatever the state says. Format 1 had no such file, and there the manifest stands for it."""
+        """Whatever the state says. Where its own file is absent, its manifest stands for it."""
         if tag in self._read:
             return self._read[tag]
         try:
             if stored := self._store.read(self.key(tag)):
-                self._read[tag] = msgspec.json.decode(stored.data, type=Release)
+                self._read[tag] = msgspec.json.decode(checked_json(stored.data), type=Release)
                 return self._read[tag]
             manifest = self._store.read(f"{tag}/manifest.json")
-            return self._from_manifest(json.loads(manifest.data)) if manifest else None
+            return self._from_manifest(parse_json(manifest.data)) if manifest else None
         except (ValueError, KeyError, TypeError, msgspec.DecodeError) as error:
             hint = "Restore it from a backup, or move it away and run `shelf fsck --fix`"
             raise StoreError(f"{self.key(tag)} in {self._store.location} is damaged: {error}", hint) from error
@@ -83,8 +84,7 @@ class ReleaseFiles:
         fields = {name: value for name, value in manifest.items() if name in Release.__struct_fields__}
         fields |= {"files": (), "base_url": base_url[1] if base_url else self._store.url}
         files = tuple(self._entry(file, requirements) for file in manifest["files"])
-        is_format_2 = any("by" in file for file in manifest["files"]) or "image" in manifest
-        return replace(msgspec.convert(fields, Release), files=files, format=2 if is_format_2 else 1)
+        return replace(msgspec.convert(fields, Release), files=files, format=format_of_manifest(manifest))
 
     def _entry(self, described: dict[str, Any], requirements: str) -> Entry:
         fields = {name: value for name, value in described.items() if name in Entry.__struct_fields__}

@@ -14,7 +14,7 @@ import msgspec
 from shelf_index.channel import now
 from shelf_index.errors import Conflict, StoreError, UsageError, did_you_mean
 from shelf_index.json_input import checked_json
-from shelf_index.state.records import Record
+from shelf_index.state.base import Record
 from shelf_index.stores import PRIVATE, ConditionFailed, Store, Stored
 from shelf_index.stores.retry import attempts
 

@@ -12,6 +12,7 @@ from packaging.utils import BuildTag, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from shelf.channels.names import split_channel, stored_channel
+from shelf.channels.payloads import Contents
 from shelf.channels.store import absence
 from shelf.channels.user import current_user
 from shelf.wheels.kernels.table import kernel_table
@@ -24,6 +25,7 @@ from shelf_index.channel import Channel, Entry, Evidence, Require, now
 from shelf_index.errors import Refused, UsageError
 from shelf_index.notify import Notify, silent
 from shelf_index.state import changes
+from shelf_index.state.evidence import with_evidence
 from shelf_index.state.records import DebugFile
 from shelf_index.stores import Store
 
@@ -97,7 +99,11 @@ def publish_files(
     uploads = []
     for path in dict.fromkeys(paths):
         report = checked(path, arch, exclude, unused, notify, jit=jit)
-        uploads.append(upload_of(report, unused=unused, by=by))
+        uploads.append(upload_of(report, unused=unused, jit=jit, by=by))
+    # A file that the channel has already changes nothing, or mends a damaged copy.
+    arriving = [upload.entry for upload in uploads if state.find(upload.entry.filename) is None]
+    for refusal in Contents(target, uploads).yanks(arriving):
+        raise refusal
     if len(uploads) > 1:
         for upload in uploads:
             state = changes.add_wheel(state, upload.entry)
@@ -139,22 +145,20 @@ def upload_of(
     report: WheelReport,
     evidence: Iterable[Evidence] = (),
     *,
-    unused: Sequence[str] | None = None,
+    unused: Sequence[str] = (),
+    jit: bool = False,
     by: str | None = None,
     debug: Mapping[DebugFile, Path] | None = None,
     arch: str | None = None,
 ) -> Upload:
-    """`unused` is None where nobody was asked which binaries the image never loads.
-
-    The table of kernels is for `arch`, else for those that the wheel was scanned for.
-    """
+    """The table of kernels is for `arch`, else for those that the wheel was scanned for."""
     debug = debug or {}
     if not _FILENAME.fullmatch(report.filename):
         hint = "A project's name starts and ends with an ASCII letter or digit, and tags hold no spaces or signs"
         raise Refused(f"Installers cannot ask for a wheel called {report.filename!r}", hint)
     results: tuple[Evidence, ...] = ()
     for result in evidence:
-        results = changes.with_evidence(results, replace(result, at=result.at or now()))
+        results = with_evidence(results, replace(result, at=result.at or now()))
     entry = Entry(
         filename=report.filename,
         sha256=report.sha256,
@@ -167,7 +171,8 @@ def upload_of(
         targets=report.targets,
         torch=_pinned_torch(report.requires_dist),
         evidence=results,
-        unused=None if unused is None else tuple(unused),
+        unused=tuple(unused),
+        jit=jit,
         by=by or current_user(),
         debug=tuple(debug),
     )
@@ -175,7 +180,8 @@ def upload_of(
     kernels = kernel_table(report, [arch] if arch else report.kernel_archs) if report.targets else None
     if report.record is None:
         return Upload(entry, report.path, report.metadata, debug=debug_paths, kernels=kernels)
-    entry = replace(entry, unused=(*report.record.expect.unused, *(unused or ())))
+    expect = report.record.expect
+    entry = replace(entry, unused=(*expect.unused, *unused), jit=jit or expect.jit)
     record = report.record.model_dump_json(indent=2).encode()
     return Upload(_built(entry, report.record), report.path, report.metadata, record, debug_paths, kernels)
 

@@ -65,6 +65,16 @@ Reason = Annotated[str, typer.Option(help="Recorded with your name and the time.
 
 
 AllowUntested = Annotated[
-    str | None, typer.Option(metavar="REASON", help="Accept wheels whose GPU test or suite failed or has not run.")
+    str | None, typer.Option(metavar="REASON", help="Accept wheels whose GPU test or suite has not run.")
+]
+AllowFailed = Annotated[
+    list[str] | None, typer.Option(metavar="PROJECT=REASON", help="Accept a project whose test failed. Repeatable.")
+]
+Unchecked = Annotated[
+    str | None, typer.Option(metavar="REASON", help="Accept a set that cannot be checked in its image.")
+]
+Sound = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PROJECT=REASON", help="Vouch for a wheel that was new in a withdrawn release. Repeatable."),
 ]
 Channels = Annotated[list[str] | None, typer.Argument(metavar="[CHANNEL]...", help="Without them, every channel.")]

@@ -5,12 +5,21 @@ import shlex
 from shelf.channels.addresses import index_url, release_command
 from shelf.cli import output
 from shelf.config.settings import Settings
-from shelf.releases.diff import Difference, shown_fields
+from shelf.releases.diff import Difference, shown_fields, shown_kernels
 from shelf.releases.notes import suite_notes
 from shelf.support.units import format_size
 from shelf_index.channel import ChannelState, Entry, Named
 from shelf_index.state.records import Action, Release
-from shelf_index.state.verdict import check_summary
+from shelf_index.state.verdict import check_summary, waivers
+
+_LABELS = {
+    "--allow-untested": "Untested",
+    "--allow-failed": "Failed",
+    "--allow-lacking": "Lacking",
+    "--unchecked": "Unchecked",
+    "--sound": "Sound",
+    "--jit": "JIT",
+}
 
 
 def print_release(settings: Settings, named: Named, release: Release) -> None:
@@ -24,10 +33,10 @@ def print_release(settings: Settings, named: Named, release: Release) -> None:
         "Torch": release.torch,
         "GPU runtime": release.gpu_runtime,
         "Run-time env": " ".join(f"{name}={value}" for name, value in release.runtime_env.items()),
-        "Untested": release.allow_untested,
         "Aliases": ", ".join(state.aliases_of(release.tag)),
     }
-    output.result("".join(f"{label + ':':14}{value}\n" for label, value in facts.items() if value))
+    waived = [(_LABELS[waiver.flag], waiver.reason) for waiver in waivers(release)]
+    output.result("".join(f"{label + ':':14}{value}\n" for label, value in (*facts.items(), *waived) if value))
     print_files(state, release)
     if alias:
         output.result(f"\n{named.name} {'follows its series' if alias.follows else 'is pointed by hand'}:")
@@ -75,3 +84,5 @@ def print_difference(difference: Difference) -> None:
     for sign, ops in (("+", difference.ops_added), ("-", difference.ops_removed)):
         for op in ops:
             output.result(f"    {sign} {op}")
+    for fate, kernels in shown_kernels(difference).items():
+        output.result(f"    {fate}: {kernels}")

@@ -35,9 +35,8 @@ class Attempt:
             evidence = replace(evidence, junit=channel.attach(entry, self.junit, ".xml"))
         return evidence
 
-    def record(self, channel: Channel, entry: Entry) -> bool:
-        """False if only a release holds the wheel."""
-        return channel.record_evidence(entry.sha256, self.attached(channel, entry))
+    def record(self, channel: Channel, entry: Entry) -> None:
+        channel.record_evidence(entry.sha256, self.attached(channel, entry))
 
 
 def matching_gpus(gpus: Sequence[Gpu], arch: str, targets: Sequence[str] = ()) -> list[Gpu]:

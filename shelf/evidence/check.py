@@ -15,7 +15,7 @@ from shelf.config.settings import Settings
 from shelf.evidence import metadata
 from shelf.evidence.attempts import load_evidence, not_run
 from shelf.evidence.linking import Linking
-from shelf.evidence.results import SetFinding, Verdict, errors
+from shelf.evidence.results import NOT_JUDGED, RULED_OUT, SetFinding, Verdict, errors
 from shelf.evidence.runner import InstallFailed, Results, WheelSet, running
 from shelf.evidence.subjects import Subject, recipe_behind, subject_of
 from shelf.support.names import python_version
@@ -96,7 +96,7 @@ def check_set(
     )
     found, loads = _install_and_load(environment, installable)
     findings += found
-    not_tried = not_run("load", environment, "its findings rule a load out").evidence
+    not_tried = not_run("load", environment, RULED_OUT).evidence
     cures = {
         item.wheel: _cure(item.wheel, reports.get(item.wheel), findings, environment, request)
         for item in errors(findings)
@@ -124,6 +124,7 @@ def _install_and_load(
             return [SetFinding((named or list(subjects))[0], "install", failure.message)], {}
         findings = linking.findings()
     ruled_out = {finding.wheel for finding in errors(findings)}
+    unjudged = {finding.wheel: finding.message for finding in findings if finding.message.startswith(NOT_JUDGED)}
     loads = {}
     for wheel in linked:
         if why_not:
@@ -132,7 +133,11 @@ def _install_and_load(
             load = results.of(wheel.project)
             loads[wheel] = load_evidence(environment, load)
             if load.status == "failed":
-                findings.append(SetFinding(wheel, "load", load.detail, trace=load.trace))
+                findings.append(
+                    SetFinding(wheel, "namesake" if load.is_shadowed else "load", load.detail, trace=load.trace)
+                )
+            elif load.status == "passed" and wheel in unjudged:
+                loads[wheel] = not_run("load", environment, unjudged[wheel]).evidence
     return [*findings, *_broken(results, subjects)], loads
 
 
@@ -181,12 +186,17 @@ def _cure(
     if "wrong-vendor" in codes:
         other = f"a build of {wheel.project} for {environment.arch}"
         return f"Under {table}, `include` {other}, or this one with `unused` binaries"
+    if "namesake" in codes:
+        return "Take that path out of the image, or out of the variable or the .pth file that puts it first"
     if "breaks" in codes:
         return f"Choose a version that suits both, with `constraints` under {table}, or `include` a newer package"
     if wheel.kind == "dependency" or codes == {"requirement"}:
         return "Create a release with this image as the toolchain's, so that it carries what the image lacks"
     if wheel.recipe is None:
-        return f"{wheel.project} was uploaded and has no recipe: publish a build of it for this image"
+        return (
+            f"{wheel.project} was uploaded and has no recipe: publish a build of it for this image. "
+            "If the image never loads a binary, bring the wheel in again with --unused PATTERN"
+        )
     if (
         report
         and report.record

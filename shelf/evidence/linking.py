@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from shelf.evidence.metadata import built_torch, numbers
 from shelf.evidence.needs import Needs, needs_of
-from shelf.evidence.results import SetFinding
-from shelf.evidence.runner import LOAD_MINUTES, Runner
+from shelf.evidence.results import NOT_JUDGED, SetFinding
+from shelf.evidence.runner import LOAD_MINUTES, CannotCheck, Runner
 from shelf.gpu import vendor_of
 from shelf.support.groups import grouped
 from shelf.toolchains.base import Mount
@@ -19,7 +19,6 @@ from shelf.toolchains.process import Watch
 from shelf.wheels.report import Binary, WheelReport
 from shelf.wheels.symbols import Imports, Symbol
 from shelf_index.channel import Entry
-from shelf_index.errors import Refused
 
 _VERSION_CODES = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "libstdc++"}
 
@@ -69,7 +68,7 @@ class Linking:
         environment.builder.run(replace(command, timeout=LOAD_MINUTES * 60), Watch(lines.append))
         if not all(self._answer_file(wheel).exists() for wheel in self._needs):
             output = "\n".join(lines[-8:])
-            raise Refused(f"the image's own libraries cannot be loaded: {output}", "`shelf doctor` may tell why")
+            raise CannotCheck(f"the image's own libraries cannot be loaded: {output}", "`shelf doctor` may tell why")
 
 
 def _each_once(findings: Iterable[SetFinding]) -> Iterator[SetFinding]:
@@ -89,7 +88,7 @@ class _Judge:
     def findings(self, needs: Needs) -> Iterator[SetFinding]:
         closed = sorted(self._await_driver.difference(self._drivers))
         if closed:
-            message = f"its symbols are not judged, since {', '.join(closed)} cannot load without the GPU's driver"
+            message = f"{NOT_JUDGED}, since {', '.join(closed)} cannot load without the GPU's driver"
             yield SetFinding(self._wheel, "symbol", message, severity="warning")
         for binary, imports in needs.imports.items():
             yield from self._libraries(binary)

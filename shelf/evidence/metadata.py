@@ -87,11 +87,13 @@ def check_torch(wheel: Entry, report: WheelReport, facts: Facts) -> Iterator[Set
 
 
 def check_runtime(wheel: Entry, environment: Environment) -> Iterator[SetFinding]:
-    """Only a warning: the libraries and symbols say whether it loads, and only a GPU whether it works."""
+    """Vendors keep their interfaces within a major version. Whether it works there, only a GPU can say."""
     name, _, built = (wheel.gpu_runtime or "").partition(" ")
     installed, torch = environment.facts.runtimes.get(name), environment.facts.torch
     has = installed.build if installed else torch and torch.runtimes.get(name)
-    if has and numbers(has)[:2] != numbers(built)[:2]:
+    if has and numbers(has)[:1] != numbers(built)[:1]:
+        yield SetFinding(wheel, "gpu-runtime", f"was built with {name} {built}, and the image has {has}")
+    elif has and numbers(has)[:2] != numbers(built)[:2]:
         message = f"was built with {name} {built}, and the image has {has}; run `shelf test` in it on a GPU"
         yield SetFinding(wheel, "gpu-runtime", message, severity="warning")
 

@@ -6,7 +6,11 @@ from typing import Any, Literal
 
 from shelf.toolchains.environment import Environment
 from shelf_index.channel import Entry, Evidence
-from shelf_index.state.records import Check, Status
+from shelf_index.state.evidence import Status
+from shelf_index.state.records import Check
+
+RULED_OUT = "its findings rule a load out"
+NOT_JUDGED = "its symbols are not judged"
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,10 @@ class Verdict:
 
     @property
     def status(self) -> Status:
-        """A set of which nothing could be loaded has not passed."""
+        """A set has passed only if all of it was loaded."""
         if not self.fits:
             return "failed"
-        if self.loads and all(load.status == "not run" for load in self.loads.values()):
+        if any(load.status == "not run" for load in self.loads.values()):
             return "not run"
         return "passed"
 
@@ -88,3 +92,8 @@ class Verdict:
 
 def errors(findings: list[SetFinding]) -> list[SetFinding]:
     return [finding for finding in findings if finding.severity == "error"]
+
+
+def was_never_tried(status: str, detail: str) -> bool:
+    """Whether a load did not run for its toolchain's sake. One that was tried can find that it needs a GPU."""
+    return status == "not run" and not detail.startswith((RULED_OUT, NOT_JUDGED, "it needs"))

@@ -18,7 +18,7 @@ from shelf.toolchains.process import Outcome, Watch
 from shelf.toolchains.toolbox import toolbox
 from shelf_index.errors import Refused
 from shelf_index.pages.locks import EXACT_INSTALL
-from shelf_index.state.records import Status
+from shelf_index.state.evidence import Status
 from shelf_index.wheel_names import split_wheel_name
 
 LOAD_MINUTES = 30
@@ -29,6 +29,10 @@ class InstallFailed(Refused):
     pass
 
 
+class CannotCheck(Refused):
+    """The check itself broke down, so nothing is known of the set."""
+
+
 class Load(BaseModel):
     """From inside/check.py, as is the rest."""
 
@@ -36,6 +40,7 @@ class Load(BaseModel):
     detail: str
     trace: str
     seconds: float
+    is_shadowed: bool = False
 
     @property
     def lacks_module(self) -> bool:
@@ -110,9 +115,14 @@ class Runner:
             "results": self.where("results.json"),
         }
         (self.folder / "check.json").write_text(json.dumps(spec))
-        outcome = self.run("check", [self.where("check.json")], watch, gpus=gpus, note_unmet=requirements)
+        lines: list[str] = []
+        # A container starts in its image's WORKDIR, from which `python -m` and `python -c` import first.
+        cwd = None if self.environment.builder.is_disposable else ""
+        arguments = [self.where("check.json")]
+        outcome = self.run("check", arguments, watch.also(lines.append), gpus=gpus, note_unmet=requirements, cwd=cwd)
         if not (self.folder / "results.json").exists():
-            raise Refused(f"the check ended with status {outcome.status}", "`shelf -v` shows its output")
+            last = f": {lines[-1]}" if lines else ""
+            raise CannotCheck(f"the check ended with status {outcome.status}{last}", "`shelf -v` shows its output")
         return Results.model_validate_json((self.folder / "results.json").read_bytes())
 
     def run(
@@ -123,14 +133,17 @@ class Runner:
         *,
         gpus: Sequence[Gpu] = (),
         note_unmet: bool = False,
-        cwd: str = "",
+        cwd: str | None = "",
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> Outcome:
-        """Installs the set, and runs a script of shelf/inside with the Python that sees it."""
+        """Installs the set, and runs a script of shelf/inside with the Python that sees it.
+
+        `cwd` is below the scratch folder, or None for the folder in which the toolchain starts.
+        """
         command, python = self._installing(note_unmet)
         argv = [*command.argv, *self.environment.builder.script(python, script), *arguments]
-        command = replace(command, argv=argv, cwd=self.where(cwd), gpus=gpus, timeout=timeout)
+        command = replace(command, argv=argv, cwd="." if cwd is None else self.where(cwd), gpus=gpus, timeout=timeout)
         lines: list[str] = []
         outcome = self.environment.builder.run(
             command.adding(env=self._wheels.env | dict(env or {})), watch.also(lines.append)

@@ -23,7 +23,7 @@ from shelf.toolchains.requirement_cache import cached_wheels
 from shelf.wheels.record import TESTS_FILE
 from shelf.wheels.scan import read_member
 from shelf_index.channel import Evidence
-from shelf_index.state.records import Status
+from shelf_index.state.evidence import Status
 
 _LARGEST_TESTS = 1 << 30
 _IDS_KEPT = 200  # the JUnit file has them all

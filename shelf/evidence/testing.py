@@ -69,11 +69,7 @@ def run_tests(settings: Settings, selection: Selection, notify: Notify) -> list[
         raise UsageError(message, f"See `shelf list {named.name}`")
     # A wheel that serves several Pythons has failed if it failed in any, so failures are recorded last.
     for result in sorted(tested, key=lambda result: result.attempt.evidence.status == "failed"):
-        if not result.attempt.record(named.channel, result.wheel):
-            notify(
-                f"warning: the result for {result.wheel.filename} is not recorded, since only a release holds it. "
-                f"Sync or publish it to {named.channel.name} first"
-            )
+        result.attempt.record(named.channel, result.wheel)
     return tested
 
 

@@ -12,6 +12,7 @@ import requests
 from shelf.github.transport import Rejected, Transient, Transport, retry
 from shelf.support.hashing import file_digest
 from shelf_index.errors import StoreError, UsageError
+from shelf_index.json_input import parse_json
 from shelf_index.notify import Notify
 
 T = TypeVar("T")
@@ -146,6 +147,6 @@ class Repository:
 
     def _parsed(self, reply: requests.Response, shape: type[T]) -> T:
         try:
-            return msgspec.convert(reply.json(), shape)
+            return msgspec.convert(parse_json(reply.content), shape)
         except (ValueError, msgspec.ValidationError) as error:
             raise StoreError(f"{self.http.api} does not answer like GitHub's API", "Check GITHUB_API_URL") from error

@@ -5,7 +5,7 @@ import json
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -20,12 +20,15 @@ from shelf.github.transport import TOKEN_HINT, Rejected, Transient, retry
 from shelf.releases import selection
 from shelf.releases.manage import find_usable_release
 from shelf.releases.notes import notes
-from shelf_index.channel import Entry, now
+from shelf.releases.sending import cleared
+from shelf.releases.waivers import Waivers
+from shelf_index.channel import ChannelState, Entry, now
 from shelf_index.errors import Conflict, Refused, UsageError
 from shelf_index.notify import Notify
 from shelf_index.pages.locks import manifest
 from shelf_index.state.pythons import dotted, exact_pythons
 from shelf_index.state.records import Release
+from shelf_index.state.verdict import tests_that
 
 SIZE_LIMIT = 2 << 30
 MOST_ASSETS = 1000
@@ -41,6 +44,7 @@ class Export:
     python: str | None = None
     latest: bool = False
     dry_run: bool = False
+    waivers: Waivers = field(default_factory=Waivers)
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,10 @@ class Exported:
 
 def export_release(settings: Settings, request: Export, notify: Notify) -> Exported:
     repository = Repository(request.repository, notify)
-    named, release = find_usable_release(open_store(settings), request.name, notify)
-    files = _own_files(release, request.python, notify)
+    named, release = find_usable_release(open_store(settings), request.name)
+    release = cleared(named, release, request.waivers, notify, with_manifest=True)
+    files = _own_files(release, request.python)
+    files = [_with_failures(named.state, entry, release) for entry in files]
     described, description = _manifest(release, files)
     files.append(described)  # last, so that it shows an export to be whole
     _require_fit(files)
@@ -89,14 +95,17 @@ def export_release(settings: Settings, request: Export, notify: Notify) -> Expor
     return Exported(release.tag, target.html_url if target else None, attached)
 
 
-def _own_files(release: Release, python: str | None, notify: Notify) -> list[Entry]:
+def _own_files(release: Release, python: str | None) -> list[Entry]:
     """Without dependencies, which an image that installs from GitHub gets elsewhere."""
     files = [entry for entry in release.files if entry.kind != "dependency"]
     if python:
         files = selection.one_for_each_python(files, [python])
         served = {entry.project for entry in files}
-        for project in sorted({wheel.project for wheel in release.wheels} - served):
-            notify(f"warning: leaving out {project}, which has no wheel for Python {dotted(python)}")
+        if unserved := sorted({wheel.project for wheel in release.wheels} - served):
+            raise Refused(
+                f"{release.tag} has no wheel of {', '.join(unserved)} for Python {dotted(python)}",
+                f"If that is meant, export what `shelf release create NEW --from TAG --python {dotted(python)}` makes",
+            )
     wheels = Counter(entry.project for entry in files if entry.kind == "wheel")
     several = [project for project, count in wheels.items() if count > 1]
     if several:
@@ -106,6 +115,12 @@ def _own_files(release: Release, python: str | None, notify: Notify) -> list[Ent
             f"Choose with --python {choices}",
         )
     return files
+
+
+def _with_failures(state: ChannelState, entry: Entry, release: Release) -> Entry:
+    """The manifest keeps its bytes from one export to the next, unless a test has failed since the release."""
+    today = state.up_to_date(entry)
+    return replace(entry, evidence=today.evidence) if tests_that("failed", today, release.image) else entry
 
 
 def _manifest(release: Release, files: Sequence[Entry]) -> tuple[Entry, bytes]:

@@ -1,8 +1,10 @@
 """Makes a release of the files that a GitHub release has, with their bytes unchanged."""
 
+import glob
+import shlex
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -13,9 +15,11 @@ from shelf.channels.publish import checked, upload_of
 from shelf.channels.store import open_store
 from shelf.config.settings import Settings
 from shelf.github import names, provenance
+from shelf.github.exported import ExportedFile, exported_files
 from shelf.github.sources import Offered, Source, open_source
 from shelf.releases import create, selection
-from shelf.wheels.report import WheelReport
+from shelf.releases.waivers import Reasons, Waivers, flags_for
+from shelf.wheels.report import WheelReport, a_few
 from shelf_index.blobs import Upload
 from shelf_index.channel import Channel
 from shelf_index.errors import Conflict, Refused, UsageError, did_you_mean
@@ -34,8 +38,10 @@ class Import:
     drop: Sequence[str] = ()
     exclude: Sequence[str] = ()
     unused: Sequence[str] = ()
-    allow_untested: str | None = None
-    dependencies: bool = False
+    jit: bool = False
+    waivers: Waivers = field(default_factory=Waivers)
+    allow_lacking: Reasons = field(default_factory=Reasons)
+    dependencies: bool = True
     dry_run: bool = False
 
 
@@ -44,15 +50,15 @@ def import_release(settings: Settings, request: Import, notify: Notify) -> creat
     channel = Channel(open_store(settings), parse_tag(tag).channel, notify)
     state = channel.read()  # a store that cannot be reached is reported before anything is downloaded
     with open_source(request.source, request.source_tag, settings.cache, notify) as source:
-        files = _wanted(source, request.drop)
+        files, described = _wanted(source, request.drop)
         if known := channel.taken(tag):
             _require_no_drift(channel, known, source, {(file.name, file.sha256()) for file in files})
             if not request.dry_run:
-                channel.render()  # an earlier run may have died before its pages
+                channel.update(lambda state: state)  # an earlier run may have died before its pages
             outcome = create.Outcome(known, "exists", state)
         else:
             with tempfile.TemporaryDirectory(prefix="shelf-import-") as scratch:
-                outcome = _Intake(settings, request, tag, Path(scratch), notify).release(source, files)
+                outcome = _Intake(settings, request, tag, Path(scratch), notify).release(source, files, described)
         if not request.dry_run:
             source.discard_downloads()
     return outcome
@@ -69,21 +75,35 @@ def _tag_of(request: Import) -> str:
     return tag
 
 
-def _wanted(source: Source, drop: Sequence[str]) -> list[Offered]:
-    """Without the manifest of an export, which describes a release and is no part of it."""
-    files = [file for file in source.files if not _is_manifest(file)]
+def _wanted(source: Source, drop: Sequence[str]) -> tuple[list[Offered], list[ExportedFile]]:
+    """The files, and what the manifest of an export says of them. That describes a release and is no part of it."""
+    files, described, absent = [], [], dict(source.absent)
+    for file in source.files:
+        listed = exported_files(file.fetch()) if file.name in names.MANIFEST_NAMES else None
+        if listed is None:
+            files.append(file)
+        else:
+            described += listed
+    present = {names.mangled(file.name) for file in files}
+    for each in described:
+        if names.mangled(each.filename) not in present:
+            absent.setdefault(each.filename, "its manifest lists it, but it is not there")
     for pattern in drop:
-        if not any(fnmatchcase(file.name, pattern) for file in source.files):
+        if not any(fnmatchcase(name, pattern) for name in (*absent, *(f.name for f in source.files))):
             hint = did_you_mean(pattern, (file.name for file in files))
             raise UsageError(f"{source.title} has no {pattern} to drop", hint)
-        files = [file for file in files if not fnmatchcase(file.name, pattern)]
+    for name, why in absent.items():
+        if not _is_dropped(name, drop):
+            hint = f"Put it in place, or leave it out with {shlex.join(['--drop', glob.escape(name)])}"
+            raise Refused(f"{source.title} lacks {name}: {why}", hint)
+    files = [file for file in files if not _is_dropped(file.name, drop)]
     if not files:
         raise Refused(f"{source.title} has no files to import")
-    return files
+    return files, described
 
 
-def _is_manifest(file: Offered) -> bool:
-    return file.name in names.MANIFEST_NAMES and names.is_manifest(file.fetch())
+def _is_dropped(name: str, drop: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in drop)
 
 
 def _require_no_drift(channel: Channel, known: Release, source: Source, offered: Content) -> None:
@@ -125,12 +145,16 @@ class _Intake:
         self._toolchain, self._arch = split_channel(parse_tag(tag).channel)
         self._renamed: dict[str, str] = {}
         self._provenance: dict[str, dict[str, str]] = {}
+        self._lacking: dict[str, str] = {}
 
-    def release(self, source: Source, files: Sequence[Offered]) -> create.Outcome:
+    def release(self, source: Source, files: Sequence[Offered], described: Sequence[ExportedFile]) -> create.Outcome:
+        failures = {file.sha256: file.failures for file in described}
         uploads, refusals = [], []
         for file in files:
             try:
-                uploads.append(self._take(file))
+                upload = self._take(file)
+                entry = structs.replace(upload.entry, evidence=failures.get(upload.entry.sha256, ()))
+                uploads.append(replace(upload, entry=entry))
             except Refused as refusal:
                 refusals.append(str(refusal))
         kept = selection.one_for_each_python([upload.entry for upload in uploads], ())
@@ -144,7 +168,8 @@ class _Intake:
             self._tag,
             wheels=(),
             uploads=uploads,
-            allow_untested=self._request.allow_untested,
+            waivers=self._request.waivers,
+            allow_lacking=self._lacking,
             dependencies=self._request.dependencies,
             dry_run=self._request.dry_run,
             origin={**source.origin, "renamed": self._renamed, "provenance": self._provenance},
@@ -159,11 +184,12 @@ class _Intake:
             return create.asset(path)
         name = names.restored_name(file.name, path)
         if name != file.name:
-            self._notify(f"warning: the name {file.name} is mangled, and no installer takes it; restoring {name}")
+            self._notify(f"The name {file.name} is mangled, and no installer takes it; restoring {name}")
             self._renamed[name] = file.name
             path = self._named(name, path)
-        report = checked(path, self._arch, self._request.exclude, self._request.unused, self._notify)
-        upload = upload_of(report)
+        request = self._request
+        report = checked(path, self._arch, request.exclude, request.unused, self._notify, jit=request.jit)
+        upload = upload_of(report, unused=request.unused, jit=request.jit)
         if report.record is not None:
             return upload
         facts = self._ask_recipe(report)
@@ -177,11 +203,15 @@ class _Intake:
         recipe = provenance.recipe_for(report.name, self._settings, self._toolchain, self._arch)
         if recipe is None:
             return {}
-        if lacking := provenance.unmet_expectations(report, recipe, self._arch):
-            shown = ", ".join(lacking[:3])
-            if len(lacking) > 3:
-                shown += f", {len(lacking) - 3} more"
-            self._notify(f"warning: {report.filename} lacks what the recipe {recipe.name} expects: {shown}")
+        if lacking := provenance.unmet_expectations(report, recipe, self._arch, self._request.unused):
+            reason = self._request.allow_lacking.of(report.name, recipe.name)
+            if reason is None:
+                raise Refused(
+                    f"{report.filename} lacks what the recipe {recipe.name} expects: {a_few(lacking)}",
+                    "If it was built with other options, set those in shelf.toml, or pass "
+                    + flags_for("--allow-lacking", [report.name]),
+                )
+            self._lacking[report.name] = reason
         return provenance.recover(report, recipe)
 
     def _named(self, name: str, path: Path) -> Path:

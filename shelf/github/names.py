@@ -1,6 +1,5 @@
 """What GitHub does to the names of assets."""
 
-import json
 import re
 from email.parser import BytesHeaderParser
 from pathlib import Path
@@ -36,10 +35,3 @@ def package_of(filename: str) -> str:
     if not filename.endswith(".whl"):
         return filename
     return canonicalize_name(filename.partition("-")[0])  # by hand, since a mangled name does not parse
-
-
-def is_manifest(path: Path) -> bool:
-    try:
-        return {"format", "tag", "channel", "files"} <= set(json.loads(path.read_bytes()).keys())
-    except (ValueError, AttributeError):
-        return False

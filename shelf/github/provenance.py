@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
 
@@ -10,6 +11,7 @@ from shelf.config.recipe import Recipe
 from shelf.config.settings import Settings
 from shelf.wheels.checks.contents import check_expected_files, matching_members
 from shelf.wheels.checks.device_code import check_expected_kernels
+from shelf.wheels.checks.kernels import check_kernel_bodies, check_named_kernels
 from shelf.wheels.report import WheelReport
 from shelf.wheels.scan import read_member
 from shelf_index.errors import UsageError
@@ -34,11 +36,15 @@ def recipe_for(project: str, settings: Settings, toolchain: str, arch: str) -> R
     return None
 
 
-def unmet_expectations(report: WheelReport, recipe: Recipe, arch: str) -> list[str]:
-    """Grounds for a warning only, since the wheel may have been built with other options."""
+def unmet_expectations(report: WheelReport, recipe: Recipe, arch: str, unused: Sequence[str]) -> list[str]:
     expect = recipe.expect
-    findings = [*check_expected_files(report, expect.files), *check_expected_kernels(report, arch, expect.device_code)]
-    return [finding.path or finding.message for finding in findings]
+    findings = [
+        *check_expected_files(report, expect.files),
+        *check_expected_kernels(report, arch, expect.device_code),
+        *check_kernel_bodies(report, arch, expect.device_code),
+        *check_named_kernels(report, arch, expect.kernels, [*expect.unused, *unused]),
+    ]
+    return [str(finding) for finding in findings if finding.severity == "error"]
 
 
 def recover(report: WheelReport, recipe: Recipe) -> dict[str, str]:

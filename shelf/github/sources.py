@@ -36,6 +36,7 @@ class Source:
     title: str
     origin: dict[str, str]
     files: list[Offered]
+    absent: dict[str, str]  # why each further file that it should have cannot be had
     downloads: Path | None = None
 
     def discard_downloads(self) -> None:
@@ -55,24 +56,29 @@ def open_source(text: str, tag: str, cache: Cache, notify: Notify) -> Iterator[S
     repository = Repository(text, notify)
     downloads = cache.folder(Kind.GITHUB) / digest_of([repository.http.api, repository.name, tag])[:16]
     with locked(downloads.with_suffix(".lock")):
-        files = []
-        for asset in _whole_assets(repository, tag, notify):
-            fetch_once = functools.cache(partial(_download, repository, asset, downloads, notify))
-            files.append(Offered(asset.name, fetch_once, asset.sha256))
-        yield Source(f"{repository.name} {tag}", {"github": repository.name, "tag": tag}, files, downloads)
+        files, absent = [], {}
+        for asset in _assets(repository, tag):
+            if asset.is_whole:
+                fetch_once = functools.cache(partial(_download, repository, asset, downloads, notify))
+                files.append(Offered(asset.name, fetch_once, asset.sha256))
+            else:
+                absent[asset.name] = "its upload to GitHub never finished"
+        yield Source(f"{repository.name} {tag}", {"github": repository.name, "tag": tag}, files, absent, downloads)
 
 
 def _folder_source(folder: Path, tag: str, notify: Notify) -> Source:
-    files = []
+    files, absent = [], {}
     for path in sorted(folder.iterdir()):
-        if path.is_file() and not path.name.startswith("."):
+        if path.name.startswith("."):
+            notify(f"Leaving out {path.name}, which is hidden")
+        elif path.is_file():
             files.append(Offered(path.name, path.resolve))
         else:
-            notify(f"Leaving out {path.name}, which is hidden or not a file")
-    return Source(str(folder), {"folder": folder.name.encode(errors="replace").decode(), "tag": tag}, files)
+            absent[path.name] = "it is not a file"
+    return Source(str(folder), {"folder": folder.name.encode(errors="replace").decode(), "tag": tag}, files, absent)
 
 
-def _whole_assets(repository: Repository, tag: str, notify: Notify) -> Iterator[Asset]:
+def _assets(repository: Repository, tag: str) -> list[Asset]:
     release = repository.published(tag)
     if release is None:
         try:
@@ -80,11 +86,7 @@ def _whole_assets(repository: Repository, tag: str, notify: Notify) -> Iterator[
         except Rejected:
             hint = f"Check the repository's name. Is it private? {TOKEN_HINT}"
         raise UsageError(f"{repository.name} has no published release {tag}", hint)
-    for asset in repository.assets(release):
-        if asset.is_whole:
-            yield asset
-        else:
-            notify(f"warning: leaving out {asset.name}, whose upload to GitHub never finished")
+    return repository.assets(release)
 
 
 def _download(repository: Repository, asset: Asset, downloads: Path, notify: Notify) -> Path:

@@ -16,6 +16,7 @@ from shelf.support.http import http_session
 from shelf.support.secrets import redact
 from shelf.support.units import format_duration
 from shelf_index.errors import StoreError, UsageError
+from shelf_index.json_input import parse_json
 from shelf_index.notify import Notify
 
 logger = logging.getLogger(__name__)
@@ -136,7 +137,7 @@ def _checked(reply: requests.Response, what: str) -> requests.Response:
 
 def _message(reply: requests.Response) -> str:
     try:
-        content = reply.json()
+        content = parse_json(reply.content)
         parts = [content["message"]]
         for error in content.get("errors", ()):
             parts.append(str(error.get("message") or error["code"]))

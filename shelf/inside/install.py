@@ -34,7 +34,8 @@ def run_pip(pip: list[str], spec: dict[str, Any], *options: str) -> None:
 def note_unmet_requirements(spec: dict[str, Any]) -> None:
     """What the toolchain lacks already is no fault of the set's."""
     with Path(spec["before"]).open("w") as before:
-        subprocess.run([sys.executable, *spec["pip"], "check"], stdout=before, check=False)
+        env = os.environ | {"PIP_QUIET": "0"}
+        subprocess.run([sys.executable, *spec["pip"], "check"], stdout=before, env=env, check=False)
 
 
 def install_in_place(spec: dict[str, Any]) -> None:

@@ -7,15 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from shelf.channels.addresses import base_url
 from shelf.channels.names import parse_name, split_channel
 from shelf.channels.publish import asset_entry
-from shelf.channels.store import open_store, storable
+from shelf.channels.store import open_store
 from shelf.config.settings import Settings
 from shelf.releases import selection
-from shelf.releases.culprits import culprit_warnings
 from shelf.releases.draft import Draft, Terms
 from shelf.releases.manage import action, find_release
+from shelf.releases.waivers import Waivers, names_of
 from shelf_index.blobs import Upload
 from shelf_index.channel import Channel, ChannelState, Entry
 from shelf_index.channel import resolve as resolve_name
@@ -34,10 +36,11 @@ class ReleaseRequest:
     pythons: Sequence[str] = ()
     uploads: Sequence[Upload] = ()  # local files that join this release alone
     note: str = ""
-    allow_untested: str | None = None
+    waivers: Waivers = field(default_factory=Waivers)
     dependencies: bool = True
     dry_run: bool = False
     origin: dict[str, Any] = field(default_factory=dict)
+    allow_lacking: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,9 @@ def create_release(settings: Settings, request: ReleaseRequest, notify: Notify) 
     split_channel(channel.name)
     base = _base(channel, request.base)
     files = _choose(channel, request, base)
-    release = new_release(settings, tag, files, request.note, request.allow_untested, request.origin)
+    request.waivers.require_among(names_of(files))
+    release = new_release(settings, tag, files, request.note)
+    release = replace(release, origin=request.origin, allow_lacking=request.allow_lacking)
     if known := channel.already_released(release):
         if not request.dry_run:
             channel.add_release(known, request.uploads)  # finishes what an earlier run left
@@ -62,28 +67,18 @@ def create_release(settings: Settings, request: ReleaseRequest, notify: Notify) 
 
     with scratch_folder(settings) as scratch:
         draft = Draft(settings, channel, release, request.uploads, scratch, notify)
-        draft.prove(Terms(request.pythons, base, request.dependencies))
+        draft.prove(Terms(request.pythons, base, request.dependencies, waivers=request.waivers))
         if request.dry_run:
             if draft.findings and request.dependencies and draft.release.resolved_for is None:
                 notify("Dependencies are not shown: they are resolved once there is no finding")
             return Outcome(draft.release, "dry run", channel.read(), draft.refusal)
         if draft.refusal:
             raise draft.refusal
-        return freeze(draft, notify)
+        return freeze(draft)
 
 
-def new_release(
-    settings: Settings, tag: str, files: Sequence[Entry], note: str, waiver: str | None, origin: dict[str, Any]
-) -> Release:
-    return Release(
-        tag, action(note), base_url(settings), tuple(files), allow_untested=parse_waiver(waiver), origin=origin
-    )
-
-
-def parse_waiver(text: str | None) -> str | None:
-    if text is not None and not text.strip():
-        raise UsageError("--allow-untested needs a reason", "The manifest keeps it")
-    return text and storable(text.strip())
+def new_release(settings: Settings, tag: str, files: Sequence[Entry], note: str) -> Release:
+    return Release(tag, action(note), base_url(settings), tuple(files))
 
 
 @contextmanager
@@ -94,9 +89,7 @@ def scratch_folder(settings: Settings) -> Iterator[Path]:
         yield Path(folder)
 
 
-def freeze(draft: Draft, notify: Notify) -> Outcome:
-    for warning in culprit_warnings(draft.channel, draft.release):
-        notify(warning)
+def freeze(draft: Draft) -> Outcome:
     state = draft.channel.add_release(draft.release, draft.uploads)
     return Outcome(draft.channel.release(draft.release.tag) or draft.release, "created", state)
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from shelf.support.units import format_size
+from shelf.wheels.kernels.names import a_few_kernels
 from shelf_index import blobs
 from shelf_index.channel import Channel, Entry, Named
+from shelf_index.kernels import compare_kernels
 from shelf_index.state.pythons import overlap
 
 _BINARY = re.compile(r"(.+?)(?:\.(?:cpython-[^./]+|abi3))?\.(?:so(?:\.[0-9.]+)?|hsaco|co|cubin)")
+_FATES = {"gone": "kernels that went", "emptied": "kernels that became empty", "spilling": "kernels that now spill"}
 
 Value = str | int | None
 
@@ -24,6 +27,7 @@ class Difference:
     fields: dict[str, tuple[Value, Value]] = field(default_factory=dict)
     ops_added: list[str] = field(default_factory=list)
     ops_removed: list[str] = field(default_factory=list)
+    kernels: dict[str, dict[str, str]] = field(default_factory=dict)  # for each of _FATES, the names by symbol
 
 
 def diff(old: Named, new: Named) -> list[Difference]:
@@ -61,7 +65,22 @@ def _changed(old_channel: Channel, old: Entry, new_channel: Channel, new: Entry)
     }
     old_ops, new_ops = _ops(old_channel, old), _ops(new_channel, new)
     added, removed = sorted(new_ops - old_ops), sorted(old_ops - new_ops)
-    return Difference(_name(new), new.python_tag, "changed", old.filename, new.filename, fields, added, removed)
+    kernels = _kernels(old_channel, old, new_channel, new)
+    return Difference(
+        _name(new), new.python_tag, "changed", old.filename, new.filename, fields, added, removed, kernels
+    )
+
+
+def _kernels(old_channel: Channel, old: Entry, new_channel: Channel, new: Entry) -> dict[str, dict[str, str]]:
+    before = blobs.read_kernels(old_channel.store, old_channel.name, old)
+    after = blobs.read_kernels(new_channel.store, new_channel.name, new)
+    if before is None or after is None:
+        return {}
+    changes, found = compare_kernels(before, after), {}
+    for fate in _FATES:
+        if kernels := getattr(changes, fate):
+            found[fate] = {kernel.symbol: kernel.name for kernel in kernels}
+    return found
 
 
 def _facts(channel: Channel, entry: Entry) -> dict[str, Value]:
@@ -92,6 +111,10 @@ def _ops(channel: Channel, entry: Entry) -> set[str]:
 def shown_fields(difference: Difference) -> dict[str, list[str]]:
     """Each field's two values, for people."""
     return {name: _shown(name, pair) for name, pair in difference.fields.items()}
+
+
+def shown_kernels(difference: Difference) -> dict[str, str]:
+    return {_FATES[fate]: a_few_kernels(list(names)) for fate, names in difference.kernels.items()}
 
 
 def _shown(name: str, pair: tuple[Value, Value]) -> list[str]:

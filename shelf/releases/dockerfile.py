@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import unquote, urlsplit
 
 from shelf.evidence.metadata import serving
+from shelf.evidence.results import was_never_tried
 from shelf.gpu import VENDORS
 from shelf.toolchains.base import SCRIPTS
 from shelf_index.errors import Refused
@@ -40,7 +41,7 @@ def dockerfile(release: Release, base_url: str, *, secret: bool = False) -> str:
         start = [_SECRET_MOUNT, _NETRC]
 
     if release.installable:
-        note_unmet = f"mkdir -p {_WORK} && (python3 -m pip check > {_WORK}/before.txt || true) &&"
+        note_unmet = f"mkdir -p {_WORK} && (PIP_QUIET=0 python3 -m pip check > {_WORK}/before.txt || true) &&"
         lines.append(_run(*start, note_unmet, _PIP, *_what_to_install(release, base_url)))
     if assets := [entry for entry in release.files if entry.kind == "asset"]:
         lines.append(_run(*start, *_fetch_assets(release, assets, base_url)))
@@ -96,13 +97,11 @@ def _check(release: Release) -> Iterator[str]:
 
 
 def _describe(release: Release, wheel: Entry) -> dict[str, object]:
-    """A load that has never passed without a GPU is tried, and only warns."""
+    """Where its toolchain can load no wheel, Docker may be unable to as well, and a load that fails only warns."""
     loads = [load for check in release.check or () for load in check.loads if load["sha256"] == wheel.sha256]
-    if loads:
-        lenient = any(load["load"] != "passed" for load in loads)
-    else:
-        results = {evidence.status for evidence in wheel.evidence if evidence.kind == "load"}
-        lenient = wheel.uploaded or results == {"not run"}
+    results = [(load["load"], load["detail"]) for load in loads]
+    results = results or [(result.status, result.detail) for result in wheel.evidence if result.kind == "load"]
+    lenient = bool(results) and all(was_never_tried(*result) for result in results)
     skipped = sorted({glob.escape(path) for load in loads for path in load["skipped"]})
     described: dict[str, object] = {
         "name": wheel.project,

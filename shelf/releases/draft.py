@@ -1,26 +1,33 @@
 """Makes a release from chosen files, and takes it through the gate. Nothing in the store changes."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from shelf.channels.names import split_channel
+from shelf.channels.payloads import Contents
 from shelf.config.settings import Settings
 from shelf.evidence import check
-from shelf.evidence.results import SetFinding, Verdict, errors
-from shelf.releases import gate, resolution
+from shelf.evidence.results import Verdict, errors
+from shelf.evidence.runner import CannotCheck
+from shelf.releases import gate, installers, resolution
+from shelf.releases.culprits import suspicion_of
 from shelf.releases.declared import required_recipes
 from shelf.releases.dockerfile import fits_env_line
 from shelf.releases.target import Target, find_target
+from shelf.releases.waivers import Waivers
 from shelf_index.blobs import Upload
-from shelf_index.channel import Channel, Entry
+from shelf_index.channel import Channel, ChannelState, Entry
 from shelf_index.errors import Refused
 from shelf_index.names import parse_tag
 from shelf_index.notify import Notify
-from shelf_index.state.pythons import exact_pythons
+from shelf_index.state.evidence import merged
+from shelf_index.state.pythons import exact_pythons, fits
 from shelf_index.state.records import Release
+from shelf_index.state.verdict import failed_load
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,8 @@ class Terms:
     base: Release | None = None
     dependencies: bool = True
     extras: Sequence[str] = ()  # such as `ops[fused]`, of the set's own wheels
-    must_check: bool = False
+    whole_for_each_python: bool = False
+    waivers: Waivers = field(default_factory=Waivers)
 
 
 class Draft:
@@ -45,8 +53,9 @@ class Draft:
         notify: Notify,
     ) -> None:
         self.channel = channel
-        self.release = release
-        self.uploads = list(uploads)
+        state = channel.read()
+        self.release = replace(release, files=tuple(_with_known_results(state, entry) for entry in release.files))
+        self.uploads = [dataclasses.replace(each, entry=_with_known_results(state, each.entry)) for each in uploads]
         self.findings: list[str] = []
         self._settings = settings
         self._scratch = scratch
@@ -55,11 +64,7 @@ class Draft:
 
     @property
     def refusal(self) -> Refused | None:
-        return (
-            Refused("\n  - ".join([f"{self.release.tag} cannot be released:", *self.findings]))
-            if self.findings
-            else None
-        )
+        return gate.refusal(f"{self.release.tag} cannot be released", self.findings) if self.findings else None
 
     def prove(self, terms: Terms) -> None:
         """Cheap findings come first, and spare the rest."""
@@ -73,34 +78,78 @@ class Draft:
         keeps = base and base.resolved_for == asked and parse_tag(base.tag).number == parse_tag(self.release.tag).number
         resolves = terms.dependencies and bool(asked) and not keeps
 
+        waivers = terms.waivers
         self.findings += self._findings(requirements)
-        may_pull = terms.must_check or (resolves and not self.findings)
+        self._judge_suspects(waivers)
+        may_pull = bool(wheels) and not self.findings and (resolves or waivers.unchecked is None)
         target = find_target(self._settings, self.channel.name, pythons, may_pull, self._notify)
         self.release = replace(self.release, runtime_env=self._runtime_env(), image=target.image)
-        if self.release.allow_untested is None:
-            self.findings += gate.untested(wheels, target.image)
-        if terms.must_check and not target.environments:
-            self.findings.append(f"it cannot be checked: {target.why_not}")
+        self._judge_tests(waivers)
+        if not target.needs_pull or waivers.unchecked:  # else other findings have spared the pull
+            self._judge_target(target, waivers, resolves)
         if self.findings:
             return
 
-        for warning in gate.outranking(wheels):
-            self._notify(warning)
         if resolves:
             self._resolve(target, terms, asked)
         elif terms.dependencies:
             self._carry(resolution.carried_from(base, wheels) if asked else [], asked)
-        self._check(target, terms)
+        self._judge_dependencies()
+        if not self.findings:
+            self._check(target, terms)
 
     def _findings(self, requirements: resolution.Requirements) -> Iterator[str]:
         wheels, toolchain = self.release.wheels, split_channel(self.channel.name)[0]
-        yield from gate.yanked(wheels)
+        yield from gate.yanked(self._contents(), wheels)
+        yield from installers.outranking(wheels)
+        yield from installers.clashes(self._contents(), wheels)
         yield from gate.mixed_builds(wheels)
         yield from gate.twin_pythons(wheels)
         if toolchain in self._settings.toolchains:
             required = required_recipes(self._settings, self.channel.name)
             yield from gate.missing_recipes(self.release.files, required, toolchain)
         yield from gate.unmet_requirements(requirements)
+
+    def _judge_suspects(self, waivers: Waivers) -> None:
+        suspicion = suspicion_of(self._contents(), self.release.wheels, waivers.sound)
+        self.findings += suspicion.findings
+        self.release = replace(self.release, sound=suspicion.sound)
+        for warning in suspicion.warnings:
+            self._notify(warning)
+
+    def _judge_tests(self, waivers: Waivers) -> None:
+        wheels, image = self.release.wheels, self.release.image
+        findings, reasons = gate.failures(wheels, image, waivers.failed)
+        self.findings += findings
+        if waivers.untested is None:
+            self.findings += gate.not_run(wheels, image)
+        self.release = replace(self.release, allow_untested=waivers.untested, allow_failed=reasons)
+
+    def _judge_target(self, target: Target, waivers: Waivers, resolves: bool) -> None:
+        if not target.why_not or not self.release.wheels:
+            return
+        self._go_unchecked(target.why_not, waivers)
+        if resolves:
+            self.findings.append(f"its dependencies cannot be resolved, since {target.why_not}: pass --no-deps")
+
+    def _go_unchecked(self, why: str, waivers: Waivers) -> None:
+        if waivers.unchecked is None:
+            self.findings.append(
+                f"it cannot be checked in its image, since {why}\n"
+                "    Run this in the project's folder, where its toolchain works, or pass --unchecked REASON"
+            )
+        for wheel in self.release.wheels:
+            for line in failed_load(self.release, wheel):
+                self.findings.append(f"{line}\n    Only a check in the image can clear that")
+        self.release = replace(self.release, unchecked=waivers.unchecked)
+
+    def _judge_dependencies(self) -> None:
+        if dependencies := [entry for entry in self.release.files if entry.kind == "dependency"]:
+            self.findings += gate.yanked(self._contents(), dependencies)
+            self.findings += installers.clashes(self._contents(), self.release.installable)
+
+    def _contents(self) -> Contents:
+        return Contents(self.channel, self.uploads)
 
     def _runtime_env(self) -> dict[str, str]:
         """The variables that the wheels' recipes declare."""
@@ -121,46 +170,37 @@ class Draft:
         return dict(sorted(variables.items()))
 
     def _resolve(self, target: Target, terms: Terms, asked: tuple[str, ...]) -> None:
-        wheels, tag = self.release.wheels, self.release.tag
-        if not target.environments:
-            carried = resolution.carried_from(terms.base, wheels)
-            kept = f"keeps those of {terms.base.tag}" if terms.base and carried else "carries none"
-            self._notify(f"Dependencies cannot be resolved, since {target.why_not}. So {tag} {kept}")
-            self._carry(carried, None)
-            return
+        wheels = self.release.wheels
         uploads = resolution.lacking_wheels(
             target.environments, wheels, terms.extras, self._local_copy, self._scratch / "dependencies"
         )
         self.uploads += uploads
         self._carry([upload.entry for upload in uploads], asked)
 
-    def _carry(self, dependencies: Sequence[Entry], asked: tuple[str, ...] | None) -> None:
+    def _carry(self, dependencies: Sequence[Entry], asked: tuple[str, ...]) -> None:
         self.release = replace(self.release, files=(*self.release.files, *dependencies), resolved_for=asked)
 
     def _check(self, target: Target, terms: Terms) -> None:
-        tag = self.release.tag
-        if not target.environments:
-            self._notify(f"{tag} is not checked in its image, since {target.why_not}. `shelf check` can do it later")
-            return
-        if target.lacks:
-            self._notify(f"warning: {tag} is not checked for {', '.join(target.lacks)}, which its toolchain lacks")
-        verdicts = []
+        checks = []
         for environment in target.environments:
-            request = check.CheckRequest(tag)
-            verdict = check.check_set(
-                self._settings, environment, self.release.files, self._local_copy, self._notify, request
-            )
-            verdicts.append(verdict.excusing(lambda finding: self._is_excused(finding, terms)))
-            self._report(verdicts[-1])
-        self.release = replace(self.release, check=tuple(verdict.record() for verdict in verdicts))
+            request = check.CheckRequest(self.release.tag)
+            files = self._files_for(environment.facts.python, terms)
+            try:
+                verdict = check.check_set(self._settings, environment, files, self._local_copy, self._notify, request)
+            except CannotCheck as error:
+                self._go_unchecked(error.message, terms.waivers)
+                continue
+            if not terms.dependencies:
+                verdict = verdict.excusing(lambda finding: finding.code == "requirement")
+            self._report(verdict)
+            checks.append(verdict.record())
+        self.release = replace(self.release, check=tuple(checks) or None)
 
-    def _is_excused(self, finding: SetFinding, terms: Terms) -> bool:
-        if finding.wheel.uploaded and finding.wheel.unused is None:
-            return True  # nobody could declare its unused binaries when it was published
-        if finding.code == "requirement":
-            return not terms.dependencies
-        # A project that is only for some of the set's Pythons
-        return finding.code == "python" and not terms.must_check and len(exact_pythons(self.release.wheels)) > 1
+    def _files_for(self, python: str, terms: Terms) -> Sequence[Entry]:
+        """A set that is put together by hand can hold a project for only some of its Pythons."""
+        if terms.whole_for_each_python or len(exact_pythons(self.release.wheels)) < 2:
+            return self.release.files
+        return [entry for entry in self.release.installable if fits(entry, python)]
 
     def _report(self, verdict: Verdict) -> None:
         for finding in verdict.findings:
@@ -185,3 +225,9 @@ class Draft:
         if entry.sha256 not in self._copies:
             self._copies[entry.sha256] = self.channel.download(entry, self._scratch)
         return self._copies[entry.sha256]
+
+
+def _with_known_results(state: ChannelState, entry: Entry) -> Entry:
+    """The same bytes have the same test results, by whichever way they come."""
+    known = state.up_to_date(entry).evidence
+    return entry if known == entry.evidence else replace(entry, evidence=merged(entry.evidence, known))

@@ -5,8 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from shelf.channels.listing import channels
+from shelf.channels.payloads import Contents
 from shelf.channels.publish import upload_of
 from shelf.releases.manage import find_usable_release
+from shelf.releases.sending import cleared
+from shelf.releases.waivers import Waivers
 from shelf.support.extras import import_with_extra
 from shelf.wheels.report import refusal
 from shelf.wheels.scan import scan_wheel
@@ -33,12 +37,12 @@ class _Wheel:
         return self.home.download(self.entry, scratch)
 
 
-def forward(store: Store, arguments: Sequence[str], url: str, notify: Notify) -> list[Forwarded]:
+def forward(store: Store, arguments: Sequence[str], url: str, waivers: Waivers, notify: Notify) -> list[Forwarded]:
     """Each argument is a wheel, or a release's tag or alias. What the index has is not sent again, nor replaced."""
     index = import_with_extra("shelf.releases.other_index", "twine", "Sending to another index").OtherIndex(url)
     wheels: dict[str, _Wheel] = {}
     for text in arguments:
-        for wheel in _wheels_named_by(store, text, notify):
+        for wheel in _wheels_named_by(store, text, waivers, notify):
             wheels[wheel.entry.filename] = wheel
 
     listed: dict[str, str | None] = {}
@@ -62,19 +66,25 @@ def forward(store: Store, arguments: Sequence[str], url: str, notify: Notify) ->
     return forwarded
 
 
-def _wheels_named_by(store: Store, text: str, notify: Notify) -> list[_Wheel]:
+def _wheels_named_by(store: Store, text: str, waivers: Waivers, notify: Notify) -> list[_Wheel]:
     if text.endswith(".whl") or Path(text).is_file():
-        return [_wheel_file(Path(text))]
-    named, release = find_usable_release(store, text, notify)
+        return [_wheel_file(store, Path(text))]
+    named, release = find_usable_release(store, text)
+    cleared(named, release, waivers, notify, with_manifest=False)
     for entry in release.files:
         if entry.kind == "asset":
             notify(f"Leaving out {entry.filename}: an index takes only wheels")
     return [_Wheel(entry, named.channel) for entry in release.installable]
 
 
-def _wheel_file(path: Path) -> _Wheel:
+def _wheel_file(store: Store, path: Path) -> _Wheel:
     report = scan_wheel(path)
     errors = [finding for finding in report.findings if finding.severity == "error"]
     if errors:
         raise refusal(report.filename, errors)
-    return _Wheel(upload_of(report).entry, report.path)
+    upload = upload_of(report)
+    for channel in channels(store):
+        if report.record is None or channel.name.endswith(f"-{report.record.arch}"):
+            for yank in Contents(channel, [upload]).yanks([upload.entry]):
+                raise yank
+    return _Wheel(upload.entry, report.path)

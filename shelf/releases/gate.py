@@ -7,18 +7,22 @@ from itertools import combinations
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
+from shelf.channels.payloads import Contents
 from shelf.channels.selectors import is_called
+from shelf.releases.waivers import Reasons, flags_for
+from shelf_index.errors import Refused
 from shelf_index.state import verdict
 from shelf_index.state.pythons import dotted, exact_python, exact_pythons, fits, overlap
 from shelf_index.state.records import Entry, same_torch
 
 
-def yanked(wheels: Iterable[Entry]) -> Iterator[str]:
+def yanked(contents: Contents, wheels: Sequence[Entry]) -> Iterator[str]:
     for wheel in wheels:
         if wheel.yanked is not None:
-            yield f"{wheel.filename} is yanked: name another {wheel.project}, or --drop it"
+            reason = f" ({wheel.yanked})" if wheel.yanked else ""
+            yield f"{wheel.filename} is yanked{reason}: name another {wheel.project}, or --drop it"
+    yield from map(str, contents.yanks(wheel for wheel in wheels if wheel.yanked is None))
 
 
 def mixed_builds(wheels: Sequence[Entry]) -> Iterator[str]:
@@ -64,20 +68,30 @@ def unmet_requirements(requirements: Mapping[Entry, Sequence[Requirement]]) -> I
                     yield f"{wheel.filename} requires {requirement}, but the set has {other.version}: name another"
 
 
-def untested(wheels: Iterable[Entry], image: str | None) -> Iterator[str]:
-    there = f" in {image}" if image else ""
-    for objection in verdict.untested(wheels, image):
-        yield f"{objection}{there}: run `shelf test` on a matching GPU, or pass --allow-untested REASON"
+def not_run(wheels: Iterable[Entry], image: str | None) -> Iterator[str]:
+    for wheel in wheels:
+        for line in verdict.tests_that("not run", wheel, image):
+            yield f"{line}{_in(image)}: run `shelf test` on a matching GPU, or pass --allow-untested REASON"
 
 
-def outranking(wheels: Sequence[Entry]) -> Iterator[str]:
-    """Not a reason to refuse: pip obeys the narrowed Requires-Python, but uv reads only its lower bound."""
-    for first, later in combinations(wheels, 2):
-        if first.project == later.project and overlap(first, later) and Version(later.version) > Version(first.version):
-            yield (
-                f"warning: from the index, uv would take {later.filename} in place of {first.filename}. "
-                "The lock files are right for both installers; --python or --drop avoids it"
-            )
+def failures(wheels: Iterable[Entry], image: str | None, allowed: Reasons) -> tuple[list[str], dict[str, str]]:
+    """The findings, and the reasons that were needed, by project."""
+    findings, reasons = [], {}
+    for wheel in wheels:
+        for line in verdict.tests_that("failed", wheel, image):
+            if reason := allowed.of_wheel(wheel):
+                reasons[wheel.project] = reason
+            else:
+                findings.append(f"{line}{_in(image)}: mend it, or pass {flags_for('--allow-failed', [wheel.project])}")
+    return findings, reasons
+
+
+def refusal(heading: str, findings: Sequence[str]) -> Refused:
+    return Refused("\n  - ".join([f"{heading}:", *dict.fromkeys(findings)]))
+
+
+def _in(image: str | None) -> str:
+    return f" in {image}" if image else ""
 
 
 def _mixture(what: str, wheels: Iterable[Entry], build_of: Callable[[Entry], str | None]) -> str:

@@ -55,7 +55,8 @@ class Includer:
                     hint = f"Take it out of `include` or of `recipes`. `{project}[extra]` would turn on an extra"
                     raise UsageError(f"{project} is both included and built by a recipe", hint)
         for path, include in paths.values():
-            included.uploads.append(upload_of(self._checked(path, environments[0], include), unused=include.unused))
+            report = self._checked(path, environments[0], include)
+            included.uploads.append(upload_of(report, unused=include.unused, jit=include.jit))
         included.extras = sorted(set(included.extras))
         return included
 

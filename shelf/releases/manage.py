@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from shelf.channels.listing import cautions, objections_to
+from shelf.channels.listing import objections_to
 from shelf.channels.names import is_channel, stored_name
 from shelf.channels.store import find, storable
 from shelf.channels.user import current_user
+from shelf.support.secrets import scrub
 from shelf_index.channel import ChannelState, Named, now
 from shelf_index.errors import Conflict, UsageError
 from shelf_index.names import check_name, is_tag, parse_tag
@@ -17,7 +18,7 @@ from shelf_index.stores import Store
 
 
 def action(reason: str) -> Action:
-    return Action(current_user(), now(), storable(reason))
+    return Action(current_user(), now(), scrub(storable(reason)))
 
 
 def find_release(store: Store, name: str) -> tuple[Named, Release]:
@@ -45,13 +46,10 @@ def describe_alias(state: ChannelState, name: str) -> dict[str, Any]:
     return {"name": name, "tag": alias.tag, "follows": alias.follows, "history": history}
 
 
-def find_usable_release(store: Store, name: str, notify: Notify) -> tuple[Named, Release]:
-    """For sending it elsewhere."""
+def find_usable_release(store: Store, name: str) -> tuple[Named, Release]:
     named, release = find_release(store, name)
     if release.withdrawn or release.retired:
         raise Conflict(f"{release.tag} is {named.state.releases[release.tag].status}", "Take another release")
-    for caution in cautions(named.state, release):
-        notify(caution)
     return named, release
 
 
@@ -72,8 +70,8 @@ def point(store: Store, alias: str, target: str, reason: str, notify: Notify) ->
 
 def follow(store: Store, alias: str, reason: str, notify: Notify) -> tuple[str, ChannelState]:
     named, done = find_release(store, alias)[0], action(reason)
-    highest = [named.channel.release(tag) for tag in releases.series_of(named.state, named.name)[-1:]]
-    warnings = tuple(line for release in highest if release for line in objections_to(named.state, release))
+    highest = named.channel.release(named.name, releases.follow(named.state, named.name, done))
+    warnings = tuple(objections_to(named.state, highest)) if highest else ()
     state = named.channel.update(lambda state: releases.follow(state, named.name, done, warnings))
     for warning in warnings:
         notify(f"warning: {warning}")
@@ -90,9 +88,11 @@ def withdraw(store: Store, tag: str, reason: str, *, undo: bool) -> Named:
 
 
 def series_notice(state: ChannelState, release: Release) -> str | None:
-    """Why the series' alias is not at a release, although that is the highest."""
+    """Why the series' alias is not at a new release."""
     name = parse_tag(release.tag).series
     alias = state.aliases.get(name)
+    if release.has_failure and state.tag_of(name) != release.tag:
+        return f"{name} passes it over, since a test failed. To move it: shelf release point {name} {release.tag}"
     if alias is None or alias.tag == release.tag or releases.series_of(state, name)[-1:] != [release.tag]:
         return None
     why = "torch differs" if alias.follows else "it was pointed by hand"

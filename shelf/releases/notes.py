@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from shelf.channels.listing import objections_to
-from shelf.releases.diff import Difference, diff, shown_fields
+from shelf.releases.diff import Difference, diff, shown_fields, shown_kernels
 from shelf_index.channel import ChannelState, Named
 from shelf_index.pages.locks import EXACT_INSTALL
 from shelf_index.state.evidence import deciding, suite_lines
 from shelf_index.state.records import Release
-from shelf_index.state.verdict import check_summary
+from shelf_index.state.verdict import check_summary, waivers
 
 
 def changes_since_previous(named: Named, release: Release) -> tuple[str | None, list[Difference]]:
@@ -40,8 +40,8 @@ def notes(named: Named, release: Release, base_url: str | None) -> str:
     if before:
         parts += [f"## Changes since {before}", "\n".join(_changes(differences)) or "None: it holds the same files."]
     parts += ["## Evidence", f"Gate: {_text(check_summary(release))}.", "\n".join(_evidence(named.state, release))]
-    waiver = [f"Released with --allow-untested: {release.allow_untested}"] if release.allow_untested else []
-    if remarks := [*waiver, *objections_to(named.state, release), *suite_notes(named.state, release)]:
+    waived = [f"Released with {waiver.flag}: {waiver.reason}" for waiver in waivers(release)]
+    if remarks := [*waived, *objections_to(named.state, release), *suite_notes(named.state, release)]:
         parts += ["## Waivers and known failures", "\n".join(f"- {_text(line)}" for line in remarks)]
     parts += ["## Install", "\n".join(f"    {line}" for line in _install(release, base_url))]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -54,6 +54,8 @@ def _changes(differences: Sequence[Difference]) -> Iterator[str]:
             yield f"  - {_text(name)}: {_code(old)} → {_code(new)}"
         yield from (f"  - gained {_code(op)}" for op in difference.ops_added)
         yield from (f"  - lost {_code(op)}" for op in difference.ops_removed)
+        for fate, kernels in shown_kernels(difference).items():
+            yield f"  - {fate}: {_code(kernels)}"
 
 
 def _evidence(state: ChannelState, release: Release) -> Iterator[str]:

@@ -3,20 +3,50 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from shelf.building.results import TEST_PHASES, CellResult
 from shelf.releases.create import Outcome, freeze, new_release
 from shelf.releases.draft import Draft, Terms
 from shelf.releases.selection import one_for_each_python
 from shelf.releases.shipment import Part, Shipment
+from shelf.releases.waivers import flags_for
 from shelf_index.channel import Entry
 from shelf_index.errors import Conflict, Refused
 from shelf_index.notify import Notify
+from shelf_index.wheel_names import split_wheel_name
 
 
 def blocking(shipment: Shipment, results: Sequence[CellResult]) -> list[CellResult]:
-    """A waiver covers a test that failed, and nothing else."""
-    excused = TEST_PHASES if shipment.order.allow_untested else ()
-    return [result for result in results if result.failure and result.failure.phase not in excused]
+    """The cells whose failure no waiver covers."""
+    waivers, found = shipment.order.waivers, []
+    for result in results:
+        if result.failure is None:
+            continue
+        if result.failure.phase not in TEST_PHASES:
+            is_waived = False
+        elif _failed_a_test(result):
+            is_waived = bool(waivers.failed.of(*_names(shipment, result)))
+        else:  # a test could not be started
+            is_waived = bool(waivers.untested)
+        if not is_waived:
+            found.append(result)
+    return found
+
+
+def failure_flags(shipment: Shipment, results: Sequence[CellResult]) -> str:
+    """Those that would excuse these cells' failed tests."""
+    return flags_for("--allow-failed", (_names(shipment, result)[0] for result in results if _failed_a_test(result)))
+
+
+def _failed_a_test(result: CellResult) -> bool:
+    return "failed" in (result.gpu_test, result.suite)
+
+
+def _names(shipment: Shipment, result: CellResult) -> list[str]:
+    recipe = next(cell.recipe for cell in shipment.run.plan.cells if cell.id == result.id)
+    built = [split_wheel_name(result.wheel).project] if result.wheel else []
+    return [*map(canonicalize_name, built), recipe.project, recipe.name]
 
 
 def release_all(shipment: Shipment, results: Sequence[CellResult], scratch: Path, notify: Notify) -> list[Outcome]:
@@ -24,7 +54,7 @@ def release_all(shipment: Shipment, results: Sequence[CellResult], scratch: Path
     drafts: dict[str, Draft] = {}
     outcomes: dict[str, Outcome] = {}
     for part in shipment.parts:
-        release = new_release(settings, part.tag, _files(part, results), order.note, order.allow_untested, {})
+        release = new_release(settings, part.tag, _files(part, results), order.note)
         if known := part.channel.already_released(release):
             outcomes[part.tag] = Outcome(known, "exists", part.channel.add_release(known, part.included.uploads))
             continue
@@ -36,7 +66,8 @@ def release_all(shipment: Shipment, results: Sequence[CellResult], scratch: Path
             Terms(
                 [environment.facts.python for environment in part.environments],
                 extras=part.included.extras,
-                must_check=True,
+                whole_for_each_python=True,
+                waivers=order.waivers,
             )
         )
 
@@ -45,7 +76,7 @@ def release_all(shipment: Shipment, results: Sequence[CellResult], scratch: Path
             "\n".join(refusals), "No tag was taken. The same command continues, and compiles only what changes"
         )
     for tag, draft in drafts.items():
-        outcomes[tag] = freeze(draft, notify)
+        outcomes[tag] = freeze(draft)
     return [outcomes[part.tag] for part in shipment.parts]
 
 

@@ -1,7 +1,7 @@
 """What `shelf ship` is asked for: a toolchain's declared set, planned, with all that can be said before a compile."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from shelf.building.plan.cell import Cell
@@ -12,12 +12,16 @@ from shelf.building.reuse.builds import Stored
 from shelf.building.reuse.cache import BuildCache
 from shelf.building.run import Run
 from shelf.channels.names import parse_name
-from shelf.channels.payloads import Yanked
+from shelf.channels.payloads import Contents, Yanked
 from shelf.config.catalog import load_recipe
 from shelf.config.settings import Settings
 from shelf.evidence.attempts import matching_gpus
 from shelf.gpu import Gpu
+from shelf.releases import gate, installers
+from shelf.releases.culprits import suspicion_of
 from shelf.releases.includes import Included, Includer
+from shelf.releases.selection import one_for_each_python
+from shelf.releases.waivers import Waivers, names_of
 from shelf.sources.cache import SourceCache
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.environments import Environments
@@ -26,7 +30,6 @@ from shelf_index.errors import Conflict, Refused, ShelfError, UsageError
 from shelf_index.names import is_tag, next_revision
 from shelf_index.notify import Notify
 from shelf_index.state.records import Release
-from shelf_index.state.verdict import untested
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Order:
     archs: Sequence[str]
     pythons: Sequence[str]
     note: str = ""
-    allow_untested: str | None = None
+    waivers: Waivers = field(default_factory=Waivers)
     offline: bool = False
     saved: SavedPlan | None = None  # whose wheels are taken as they are
 
@@ -99,6 +102,8 @@ def plan_shipment(settings: Settings, order: Order, base: Request, scratch: Path
         if not cells and not included.uploads:
             raise UsageError(f"the set of {name} holds nothing for {arch}", "Leave that arch out, with --arch")
         parts.append(Part(tag, channel, environments, cells, included, existing))
+    names = [name for cell in plan.cells for name in (cell.recipe.name, cell.recipe.project)]
+    order.waivers.require_among(names + names_of(upload.entry for part in parts for upload in part.included.uploads))
     return Shipment(order, run.with_request(released=released), parts)
 
 
@@ -120,13 +125,37 @@ def obstacles(shipment: Shipment, gpus: Sequence[Gpu], cluster_archs: Sequence[s
         found += [Yanked(part.channel.name, wheel) for wheel in map(cache.yanked, part.cells) if wheel]
         if part.existing:
             found += _tag_conflict(part, part.existing, stored)
-        elif shipment.order.allow_untested is None:
-            arch = part.environments[0].arch
-            if not matching_gpus(gpus, arch) and arch not in cluster_archs:
-                found += _lacks_gpu(part, stored)
-            elif reason := part.environments[0].builder.toolchain.cannot_load:
-                found += _lacks_gpu(part, stored, f"its toolchain can run none: {reason}")
+            continue
+        environment, waivers = part.environments[0], shipment.order.waivers
+        has_gpu = bool(matching_gpus(gpus, environment.arch)) or environment.arch in cluster_archs
+        if findings := _early_findings(part, cache, waivers, has_gpu):
+            found.append(gate.refusal(f"{part.tag} cannot be released", findings))
+        if waivers.untested is None and not has_gpu:
+            found += _lacks_gpu(part, stored)
+        elif waivers.untested is None and (reason := environment.builder.toolchain.cannot_load):
+            found += _lacks_gpu(part, stored, f"its toolchain can run none: {reason}")
     return found
+
+
+def _early_findings(part: Part, cache: BuildCache, waivers: Waivers, has_gpu: bool) -> list[str]:
+    """The gate's, about the wheels whose code is certain already: the included ones, and those that need no build."""
+    reused, findings = [], []
+    for cell in part.cells:
+        earlier = cache.find(cell)
+        if not isinstance(earlier, Stored) or earlier.assets or earlier.channel.name != part.channel.name:
+            continue
+        reused.append(earlier.entry)
+        runs_again = has_gpu or (cell.recipe.test.pytest and not cell.recipe.test.gpu)
+        if earlier.serves(cell) and not runs_again:
+            findings += gate.failures([earlier.entry], cell.environment.place, waivers.failed)[0]
+    wheels = one_for_each_python([*reused, *(upload.entry for upload in part.included.uploads)], ())
+    contents = Contents(part.channel, part.included.uploads)
+    findings += gate.yanked(contents, wheels)
+    findings += gate.mixed_builds(wheels)
+    findings += gate.twin_pythons(wheels)
+    findings += installers.outranking([wheel for wheel in wheels if wheel not in reused])  # a stamp can still change
+    findings += installers.clashes(contents, wheels)
+    return findings + suspicion_of(contents, wheels, waivers.sound).findings
 
 
 def _toolchain(settings: Settings, asked: str | None) -> str:
@@ -182,7 +211,7 @@ def _lacks_gpu(part: Part, stored: dict[str, list[Entry] | None], why: str = "")
     for cell in part.cells:
         suite, entries = cell.recipe.test, stored[cell.id]
         needs_gpu = cell.checks["has_gpu_test"] or (suite.pytest and (suite.gpu or why))
-        if needs_gpu and (entries is None or untested(entries, cell.environment.place)):
+        if needs_gpu and (entries is None or any(gate.not_run(entries, cell.environment.place))):
             waiting.append(cell.recipe.name)
     if not waiting:
         return []

@@ -17,8 +17,8 @@ from shelf_index.notify import Notify
 class Target:
     environments: Sequence[Environment] = field(default_factory=list)  # one for each Python of the set that it has
     image: str | None = None
-    why_not: str = ""  # there are no environments
-    lacks: Sequence[str] = ()  # Pythons of the set
+    why_not: str = ""  # some or all of them are missing
+    needs_pull: bool = False
 
 
 def find_target(settings: Settings, channel: str, pythons: Sequence[str], may_pull: bool, notify: Notify) -> Target:
@@ -31,7 +31,7 @@ def find_target(settings: Settings, channel: str, pythons: Sequence[str], may_pu
     if (toolchain.archs and arch not in toolchain.archs) or (toolchain.kind != "host" and not image):
         return Target(why_not=f"the toolchain {name} does not support {arch}")
     if image and not may_pull and not is_at_hand(settings, toolchain, image):
-        return Target(image=image, why_not=f"{image} cannot run here without a pull")
+        return Target(image=image, why_not=f"{image} cannot run here without a pull", needs_pull=True)
 
     opener, environments, problems = Environments(settings, notify), [], {}
     for python in pythons or opener.pythons(name, arch):
@@ -39,10 +39,11 @@ def find_target(settings: Settings, channel: str, pythons: Sequence[str], may_pu
             environments.append(opener.open(name, arch, python))
         except UsageError as error:
             problems[python] = error
+    if not problems:
+        return Target(environments, environments[0].place)
+    first, wanted = next(iter(problems.values())), ", ".join(map(python_version, problems))
     if environments:
-        return Target(environments, environments[0].place, lacks=list(problems))
-    first = next(iter(problems.values()))
-    if image:
-        wanted = ", ".join(map(python_version, problems))
+        return Target(environments, environments[0].place, f"the toolchain {name} has no Python {wanted}")
+    if image and is_at_hand(settings, toolchain, image):
         raise Refused(f"The set is for Python {wanted}, and {first.message}", "Build it for the image's Python")
-    return Target(why_not=first.message)
+    return Target(image=image, why_not=first.message)

@@ -10,7 +10,7 @@ from shelf.channels.names import parse_name
 from shelf_index.channel import Channel, Evidence
 from shelf_index.errors import Conflict, StoreError
 from tests.helpers.binaries import gpu_library
-from tests.helpers.stores import CHANNEL, TORCH, Faults, listed, overwrite, page, publish_build
+from tests.helpers.stores import CHANNEL, TORCH, UNCHECKED, Faults, listed, overwrite, page, publish_build
 from tests.helpers.wheels import make_wheel
 
 
@@ -170,7 +170,7 @@ def test_a_download_is_checked(channel):
 
 @pytest.mark.parametrize(
     ("changes", "said"),
-    [({"format": 3, "projects": []}, "newer format"), ({"format": 3}, "newer format"), ({"extra": 1}, "damaged")],
+    [({"format": 4, "projects": []}, "newer format"), ({"format": 4}, "newer format"), ({"extra": 1}, "damaged")],
 )
 def test_a_state_that_is_not_understood_is_never_rewritten(shelf, folder, changes, said):
     publish_build(folder)
@@ -226,7 +226,7 @@ def test_list_shows_the_channels(shelf, folder):
     assert "Nothing is published" in shelf("list").err
     publish_build(folder)
     folder.write("_private/logs/state.json", b"")
-    shelf("release", "create", f"{CHANNEL}-v1.0")
+    shelf("release", "create", UNCHECKED, f"{CHANNEL}-v1.0")
     (channel,) = shelf("list", "--json").json["channels"]
     assert (channel["name"], channel["projects"], channel["releases"]) == (CHANNEL, ["apex"], [f"{CHANNEL}-v1.0"])
     assert CHANNEL in shelf("list").out

@@ -7,7 +7,7 @@ import pytest
 
 from shelf_index.channel import Channel, Evidence
 from shelf_index.stores import open_location
-from tests.helpers.stores import CHANNEL, publish_build
+from tests.helpers.stores import CHANNEL, UNCHECKED, publish_build
 from tests.helpers.wheels import make_wheel
 
 TAG, SERIES, TYPO = f"{CHANNEL}-v0.1.0", f"{CHANNEL}-v0.1.x", "lba-gfx950"
@@ -16,7 +16,7 @@ TAG, SERIES, TYPO = f"{CHANNEL}-v0.1.0", f"{CHANNEL}-v0.1.x", "lba-gfx950"
 @pytest.fixture
 def released(shelf, folder):
     wheel = publish_build(folder)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     return wheel
 
 
@@ -84,7 +84,7 @@ def test_a_release_tells_of_yanks_and_idle_flags(shelf, released):
 def test_a_dry_run_says_what_it_leaves_out(shelf, folder, tmp_path):
     (tmp_path / "shelf.toml").write_text('[toolchain.lab]\nimage = "localhost/lab"\nrecipes = ["my_opps"]\n')
     publish_build(folder, "my_ops", requires=["six"])
-    said = shelf("release", "create", TAG, "--dry-run", code=1).err
+    said = shelf("release", "create", UNCHECKED, TAG, "--dry-run", code=1).err
     assert "Dependencies are not shown" in said
     assert "did you mean my_ops?" in said
 
@@ -92,7 +92,7 @@ def test_a_dry_run_says_what_it_leaves_out(shelf, folder, tmp_path):
 def test_a_diff_calls_only_a_commit_a_commit(shelf, folder):
     for number in "12":
         publish_build(folder, version=number, source={"kind": "path", "location": ".", "digest": number * 64})
-        shelf("release", "create", f"{CHANNEL}-v{number}")
+        shelf("release", "create", UNCHECKED, f"{CHANNEL}-v{number}")
     shown = shelf("release", "diff", f"{CHANNEL}-v1", f"{CHANNEL}-v2").out
     assert f"source: {'1' * 12} → {'2' * 12}\n" in shown
     assert "commit" not in shown
@@ -111,11 +111,13 @@ def test_fsck_needs_a_store(shelf, folder):
     assert "No problems" in shelf("fsck").out
 
 
-def test_evidence_that_cannot_be_kept_is_reported(shelf, channel, released):
+def test_a_result_is_kept_for_a_wheel_that_only_a_release_holds(shelf, channel, released):
     shelf("sync", channel.store.location, "copy", TAG)
-    evidence = Evidence("gpu", "passed")
-    assert channel.record_evidence(released.sha256, evidence)
-    assert not Channel(open_location("copy"), CHANNEL).record_evidence(released.sha256, evidence)
+    Channel(open_location("copy"), CHANNEL).record_evidence(released.sha256, Evidence("gpu", "failed"))
+    shelf("sync", "copy", "third")
+    for store in ("copy", "third"):
+        assert "failed" in shelf("release", "show", TAG, "--store", store, "--json").json["objections"][0]
+        shelf("fsck", "--store", store)
 
 
 @pytest.mark.parametrize("number", [524, errno.ENOLCK, errno.ENOSYS])

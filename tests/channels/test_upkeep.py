@@ -10,7 +10,17 @@ import pytest
 from shelf_index.channel import Channel, Evidence
 from shelf_index.stores import open_location
 from shelf_index.upkeep import gc
-from tests.helpers.stores import CHANNEL, Faults, Venv, broken_links, built_wheel, listed, overwrite, publish_build
+from tests.helpers.stores import (
+    CHANNEL,
+    UNCHECKED,
+    Faults,
+    Venv,
+    broken_links,
+    built_wheel,
+    listed,
+    overwrite,
+    publish_build,
+)
 from tests.helpers.wheels import make_wheel
 
 TAG, STABLE = f"{CHANNEL}-v1.0", f"{CHANNEL}-stable"
@@ -23,7 +33,7 @@ def problems(result):
 
 def test_fsck_fixes_what_can_be_derived(shelf, store):
     wheel = publish_build(store)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     damage = {
         (f"{CHANNEL}/simple/apex/index.html", "stale page"),
         (f"{TAG}/requirements.txt", "missing page"),
@@ -49,7 +59,7 @@ def test_fsck_finds_bad_blobs_and_publishing_again_mends_them(shelf, store):
 
 def test_a_store_that_moved_gets_its_new_address(shelf, folder, monkeypatch):
     publish_build(folder)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     moved = open_location(str(shutil.move(folder.root, "moved")))
     monkeypatch.setenv("SHELF_STORE", "moved")
     assert "old address" in shelf("fsck", code=1).out
@@ -66,7 +76,7 @@ def test_a_store_that_moved_gets_its_new_address(shelf, folder, monkeypatch):
 def test_gc_keeps_the_last_builds_and_what_releases_hold(shelf, store):
     wheels = [publish_build(store, version=version, python="cp312") for version in "12345"]
     other_python = publish_build(store, version="1", python="cp310")
-    shelf("release", "create", TAG, wheels[0].filename)
+    shelf("release", "create", UNCHECKED, TAG, wheels[0].filename)
     shelf("yank", "apex==4", "apex==5", "-c", CHANNEL)
     before = list(store.walk())
     assert "Would free" in shelf("gc", "--keep", 2).out
@@ -139,7 +149,7 @@ def test_sync_from_a_folder_through_s3_to_an_air_gapped_folder(shelf, bucket, mo
     Channel(origin, CHANNEL).make_current(first.filename)
     origin.write("_private/tokens.json", b"secret")
     Path("gateway.tar.gz").write_text("x")
-    shelf("release", "create", TAG, "--asset", "gateway.tar.gz", "--store", "origin")
+    shelf("release", "create", UNCHECKED, TAG, "--asset", "gateway.tar.gz", "--store", "origin")
     shelf("release", "point", STABLE, TAG, "--store", "origin")
 
     assert len(shelf("sync", "origin", bucket.location, "--json").json["synced"][0]["copied"]) == 3
@@ -182,9 +192,9 @@ def test_sync_resumes(shelf, folder, monkeypatch):
 
 def test_sync_overwrites_nothing_and_spreads_no_damage(shelf, folder):
     shelf("publish", make_wheel("a"), "-c", CHANNEL)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     shelf("publish", make_wheel("b", files={"demo.py": ""}), "-c", CHANNEL, "--store", "other")
-    shelf("release", "create", TAG, "--store", "other")
+    shelf("release", "create", UNCHECKED, TAG, "--store", "other")
     for name in (CHANNEL, TAG):
         shelf("sync", folder.location, "other", name, code=3)
     shelf("sync", folder.location, folder.location, code=2)

@@ -213,10 +213,11 @@ def test_wheels_that_load_only_apart(check):
     assert found(report) == [("load", "it loads alone, but not with the others: AssertionError: registered twice")] * 2
 
 
-def test_another_gpu_runtime_is_a_warning(check):
+@pytest.mark.parametrize(("built", "severity"), [("rocm 5.7.1", "error"), ("rocm 99.0.2", "warning")])
+def test_another_gpu_runtime(check, built, severity):
     host_toolchain(torch_files(hip="99.1.0"))
-    report = check(built_wheel("demo", {"demo.so": library()}, gpu_runtime="rocm 5.7.1"), code=0)
-    assert [(item["code"], item["severity"]) for item in report["findings"]] == [("gpu-runtime", "warning")]
+    report = check(built_wheel("demo", {"demo.so": library()}, gpu_runtime=built), code=severity == "error")
+    assert [(item["code"], item["severity"]) for item in report["findings"]] == [("gpu-runtime", severity)]
 
 
 def test_an_image_whose_own_library_crashes(shelf):

@@ -8,6 +8,7 @@ import pytest
 
 from tests.helpers.projects import EXAMPLES, published, write_settings
 from tests.helpers.stand_ins import SET_DEVICE_READABLE, WARN, library, torch_extension, torch_files
+from tests.helpers.stores import UNCHECKED
 from tests.rig.images import ROCM_PYTHONS
 
 TAG = "lab-gfx950-v1.0.0"
@@ -15,7 +16,7 @@ TAG = "lab-gfx950-v1.0.0"
 
 def test_two_images_that_differ_in_one_symbol(shelf, image_with):
     shelf("publish", torch_extension("cp" + ROCM_PYTHONS[0].replace(".", "")), "--channel", "lab-gfx950")
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
 
     fitting = shelf("check", TAG, "--image", image_with(torch_files()), "--json").json
     assert (fitting["fits"], fitting["findings"]) == (True, [])

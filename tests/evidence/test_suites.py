@@ -56,7 +56,7 @@ def test_a_failure_is_published_named_and_stops_the_release_until_it_is_known(sh
     tested = shelf("test", CHANNEL, code=1)
     assert "tests/test_it.py::test_broken" in tested.out + tested.err
     assert "suite" in shelf("release", "create", TAG, code=1).err
-    shelf("release", "create", TAG, "--allow-untested", "under study")
+    shelf("release", "create", TAG, "--allow-failed", "demo=under study")
 
     known = {"tests/test_it.py::test_broken": "fails upstream too", "tests/test_it.py::test_loopback_is_up": "flaky"}
     recipe(BROKEN, known_failures=known)

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import requests
 
+from shelf_index.channel import Channel, Evidence
 from tests.github.stand_in import RELEASES, REPOSITORY, TOKEN, Reply
-from tests.helpers.stores import CHANNEL, Venv, publish_build
+from tests.helpers.stores import CHANNEL, UNCHECKED, Venv, publish_build
 
 TAG = f"{CHANNEL}-v0.5.18"
 EXPORT = ("github", "export", TAG, REPOSITORY)
@@ -21,7 +22,7 @@ def files(shelf, store):
     """The files of a release in the store."""
     apex = publish_build(store, "apex", VERSION)
     Path("gateway.tar.gz").write_bytes(b"a tarball")
-    shelf("release", "create", TAG, "--asset", "gateway.tar.gz")
+    shelf("release", "create", UNCHECKED, TAG, "--asset", "gateway.tar.gz")
     return {apex.filename: Path("dist", apex.filename).read_bytes(), "gateway.tar.gz": b"a tarball"}
 
 
@@ -64,7 +65,7 @@ def test_a_rerun_changes_nothing_and_an_import_finds_no_drift(shelf, github, fil
     assert [file["new"] for file in shelf(*EXPORT, "--json").json["files"]] == [False] * 3
     assert changes(github) == []
     assert "no drift" in shelf("github", "import", REPOSITORY, TAG).out
-    imported = shelf("github", "import", REPOSITORY, TAG, "--store", "elsewhere", "--json").json
+    imported = shelf("github", "import", REPOSITORY, TAG, UNCHECKED, "--store", "elsewhere", "--json").json
     assert [file["filename"] for file in imported["files"]] == list(files)
 
 
@@ -98,7 +99,7 @@ def test_python_chooses_where_a_release_has_several(shelf, github, store):
     wheels = [publish_build(store, "apex", VERSION, python) for python in ("cp310", "cp312")]
     saver = publish_build(store, "saver", "1.0", "cp310-abi3")
     Path("manifest.json").write_text("{}")
-    shelf("release", "create", TAG, "--asset", "manifest.json")
+    shelf("release", "create", UNCHECKED, TAG, "--asset", "manifest.json")
     assert "--python 3.10 or 3.12" in shelf(*EXPORT, code=2).err
     shelf(*EXPORT, "--python", "3.12")
     assert exported(github, "shelf-manifest.json").keys() == {wheels[1].filename, saver.filename, "manifest.json"}
@@ -150,7 +151,7 @@ def test_a_name_that_comes_back_changed_is_removed(shelf, github, files):
 
 def test_what_cannot_be_exported_is_refused_before_any_change(shelf, github, files, monkeypatch):
     Path("release notes.txt").write_text("notes")
-    shelf("release", "create", f"{TAG}-r2", "--asset", "release notes.txt")
+    shelf("release", "create", UNCHECKED, f"{TAG}-r2", "--asset", "release notes.txt")
     assert "would rename release notes.txt" in shelf("github", "export", f"{TAG}-r2", REPOSITORY, code=1).err
     shelf("release", "withdraw", f"{TAG}-r2", "--reason", "a slip")
     assert "withdrawn" in shelf("github", "export", f"{TAG}-r2", REPOSITORY, code=3).err
@@ -162,3 +163,33 @@ def test_what_cannot_be_exported_is_refused_before_any_change(shelf, github, fil
     monkeypatch.setattr("shelf.github.exporting.SIZE_LIMIT", 100)
     assert "2 GiB" in shelf(*EXPORT, code=1).err
     assert changes(github) == []
+
+
+def test_a_failure_since_the_release_needs_a_reason_and_comes_back_with_an_import(shelf, github, store, files):
+    channel = Channel(store, CHANNEL)
+    channel.record_evidence(channel.release(TAG).wheels[0].sha256, Evidence("gpu", "failed", "image", "gfx950"))
+    assert "--allow-failed apex=REASON" in shelf(*EXPORT, code=1).err
+    assert changes(github) == []
+    shelf(*EXPORT, "--allow-failed", "apex=under study")
+    assert json.loads(github.releases[0].files["manifest.json"])["allow_failed"] == {"apex": "under study"}
+
+    elsewhere = ("github", "import", REPOSITORY, TAG, UNCHECKED, "--store", "elsewhere")
+    assert "--allow-failed apex=REASON" in shelf(*elsewhere, code=1).err
+
+
+def test_an_export_that_lost_a_file_is_not_imported(shelf, github, files):
+    shelf(*EXPORT)
+    Path("assets").mkdir()
+    for name, content in github.releases[0].files.items():
+        Path("assets", name).write_bytes(content)
+    Path("assets/gateway.tar.gz").unlink()
+    command = ("github", "import", "assets", TAG, UNCHECKED, "--store", "elsewhere")
+    assert "lacks gateway.tar.gz: its manifest lists it" in shelf(*command, code=1).err
+    shelf(*command, "--drop", "gateway.tar.gz")
+
+
+def test_a_python_that_some_project_lacks_is_refused(shelf, github, store):
+    publish_build(store, "apex", python="cp310")
+    publish_build(store, "engine", python="cp312")
+    shelf("release", "create", UNCHECKED, TAG)
+    assert "no wheel of apex for Python 3.12" in shelf(*EXPORT, "--python", "3.12", code=1).err

@@ -8,13 +8,15 @@ import pytest
 
 from shelf_index.channel import Channel
 from tests.github.stand_in import REPOSITORY, TOKEN, Reply
-from tests.helpers.binaries import gpu_library
-from tests.helpers.stores import CHANNEL, Faults, Venv, broken_links
+from tests.helpers.binaries import cuda_object, gpu_library
+from tests.helpers.stand_ins import host_toolchain, library
+from tests.helpers.stores import CHANNEL, UNCHECKED, Faults, Venv, broken_links
 from tests.helpers.wheels import make_wheel
 from tests.rig.daemons import free_port
 
 TAG = f"{CHANNEL}-v0.5.18"
-IMPORT = ("github", "import", REPOSITORY, TAG)
+IMPORT = ("github", "import", REPOSITORY, TAG, UNCHECKED)
+LACKING = "--allow-lacking=transformer_engine=a small stand-in"
 TARBALL = {"gateway-linux-x86_64.tar.gz": random.Random(0).randbytes(300_000)}
 
 APEX_RECORD = """\
@@ -46,13 +48,15 @@ def test_bytes_stay_and_provenance_is_read_not_run(shelf, github, store, tmp_pat
     github.private, github.page_size = True, 2
     github.add_asset(github.add_release(TAG, files), "half-made.whl", b"", "starter")
 
-    dry = shelf(*IMPORT, "--dry-run")
-    assert "9d4b21ce" in dry.out
-    assert "half-made.whl" in dry.err
-    assert "lacks what the recipe apex expects" in dry.err
+    assert "lacks half-made.whl: its upload to GitHub never finished" in shelf(*IMPORT, code=1).err
+    said = shelf(*IMPORT, "--drop=half-*", code=1).err
+    assert "lacks what the recipe apex expects" in said and "--allow-lacking apex=REASON" in said
+    flags = ("--drop=half-*", "--allow-lacking=apex=no ops", "--allow-lacking=transformer_engine=no ops")
+    assert "9d4b21ce" in shelf(*IMPORT, *flags, "--dry-run").out
     assert list(store.walk()) == []
 
-    result = shelf(*IMPORT, "--json").json
+    result = shelf(*IMPORT, *flags, "--json").json
+    assert result["allow_lacking"]["apex"] == "no ops"
     assert stored_files(store) == files
     assert [(f["commit"], f["targets"]) for f in result["files"]] == [
         ("40608ba", []),
@@ -93,7 +97,7 @@ def test_a_tag_that_changed_in_place_is_reported(shelf, github, store, digests):
     github.digests, github.redirects = digests, digests
     before = files_of(engine("2.17.0"), make_wheel("in", "gone")) | TARBALL
     github.add_release(TAG, before)
-    shelf(*IMPORT)
+    shelf(*IMPORT, LACKING)
     assert shelf(*IMPORT, "--json").json["status"] == "exists"
 
     github.releases.clear()
@@ -106,7 +110,7 @@ def test_a_tag_that_changed_in_place_is_reported(shelf, github, store, digests):
         for said in ("added: new-1.0", "removed: gone-1.0", f"--as {TAG}-r2"):
             assert said in error
 
-    shelf(*IMPORT, "--as", f"{TAG}-r2")
+    shelf(*IMPORT, LACKING, "--as", f"{TAG}-r2")
     assert (stored_files(store), stored_files(store, f"{TAG}-r2")) == (before, after)
     assert f"{TAG}-r2 holds the new content" in shelf(*IMPORT, code=3).err
 
@@ -137,7 +141,7 @@ def test_a_folder_needs_no_github(shelf, github, store, tmp_path):
     wheel.rename(wheel.with_name(wheel.name.replace("+", "%2B")))
     (tmp_path / "assets/.DS_Store").touch()
     assert "--as" in shelf("github", "import", "assets", "nightly", code=2).err
-    shelf("github", "import", "assets", "nightly", "--as", "lab-MI355X-v0.5.18")
+    shelf("github", "import", "assets", "nightly", "--as", "lab-MI355X-v0.5.18", UNCHECKED)
     assert (stored_files(store), github.calls) == (files, [])
     assert len(list((tmp_path / "assets").iterdir())) == 2
 
@@ -214,3 +218,32 @@ def test_each_failure_names_its_cause(shelf, github, monkeypatch):
     monkeypatch.delenv("GITHUB_TOKEN")
     monkeypatch.setenv("GITHUB_API_URL", f"http://127.0.0.1:{free_port()}")
     assert "cannot be reached" in shelf(*IMPORT, code=4).err
+
+
+def test_a_wheel_with_an_undefined_symbol_is_refused_with_or_without_the_toolchain(shelf):
+    make_wheel("assets", files={"demo/__init__.py": "", "demo/libops.so": library(calls=["gone"])})
+    assert "--unchecked REASON" in shelf("github", "import", "assets", TAG, code=1).err
+    host_toolchain()
+    assert "gone" in shelf("github", "import", "assets", TAG, UNCHECKED, code=1).err
+    (file,) = shelf("github", "import", "assets", TAG, "--unused", "demo/libops.so", "--json").json["files"]
+    assert file["unused"] == ["demo/libops.so"]
+
+
+def test_jit_must_be_meant_and_is_kept(shelf):
+    make_wheel("assets", files={"demo/ops.fatbin": cuda_object("sm80", "compute80", flags=["-fatbin"])})
+    command = ("github", "import", "assets", "lab-sm100-v1.0", UNCHECKED)
+    assert "--jit" in shelf(*command, code=1).err
+    shelf(*command, "--jit")
+    assert "JIT:" in shelf("release", "show", "lab-sm100-v1.0").out
+
+
+def test_yanked_code_is_not_imported(shelf):
+    shelf("publish", make_wheel("old", version="1.0+a", files={"demo.py": ""}), "-c", CHANNEL)
+    shelf("yank", "demo", "-c", CHANNEL, "--reason", "wrong sums")
+    make_wheel("assets", version="1.0+b", files={"demo.py": ""})
+    assert "yanked: wrong sums" in shelf("github", "import", "assets", TAG, UNCHECKED, code=1).err
+
+
+def test_a_reply_that_is_nested_too_deep(shelf, github):
+    github.fail("GET", "/tags/", Reply(200, b"[" * 100_000))
+    assert "does not answer like" in shelf(*IMPORT, code=4).err

@@ -24,6 +24,7 @@ from tests.helpers.wheels import make_record, make_wheel
 CHANNEL = "lab-gfx950"
 PYTHON = f"cp3{sys.version_info.minor}"
 TORCH = "2.11.0+rocm10"
+UNCHECKED = "--unchecked=these tests have no toolchain"
 BIN = Path(sys.executable).parent
 PIP_RUNNER = Path(pip.__file__).with_name("__pip-runner__.py")  # what `pip --python` starts, in half the time
 

@@ -1,10 +1,11 @@
-"""What must hold of any store of format 1 while it is upgraded."""
+"""What must hold of any store of an older format while it is upgraded."""
 
 import json
 
 from msgspec.structs import replace
 
 from shelf_index.channel import Channel
+from shelf_index.state.channel_state import FORMAT
 from tests.helpers.stores import CHANNEL, Faults, broken_links, contents, copy_of, race
 from tests.helpers.wheels import make_wheel
 
@@ -23,7 +24,7 @@ def releases_of(store):
 
 
 def assert_upgraded(store, tag, frozen, releases):
-    assert json.loads(store.read(f"{CHANNEL}/state.json").data)["format"] == 2
+    assert json.loads(store.read(f"{CHANNEL}/state.json").data)["format"] == FORMAT
     assert frozen_files(store, tag).items() >= frozen.items()
     assert releases_of(store) == releases
     assert broken_links(store) == []

@@ -11,7 +11,7 @@ from botocore.validate import validate_parameters
 
 from shelf_index.errors import StoreError
 from shelf_index.stores import open_location
-from tests.helpers.stores import CHANNEL, Venv, built_wheel, publish_build
+from tests.helpers.stores import CHANNEL, UNCHECKED, Venv, built_wheel, publish_build
 from tests.helpers.wheels import make_wheel
 from tests.rig.daemons import LOOPBACK, daemon, free_port
 
@@ -81,7 +81,7 @@ def test_the_publisher_and_collector_policies(shelf, bucket, minio, monkeypatch)
 
     act_as("publisher")
     shelf("publish", *(built_wheel(version=version) for version in "12"), "-c", CHANNEL)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     assert [info.key for info in bucket.walk("_private/")] == ["_private/tokens.json"]
     with pytest.raises(StoreError, match="denied"):
         open_location(bucket.location).read("_private/tokens.json")

@@ -14,6 +14,7 @@ from shelf_index.stores.s3 import S3Store
 from shelf_index.upkeep import gc
 from tests.helpers.stores import (
     CHANNEL,
+    UNCHECKED,
     Faults,
     broken_links,
     built_wheel,
@@ -46,8 +47,8 @@ def test_sixteen_publishers_are_all_listed(shelf, store):
 def test_sixteen_releases_race(shelf, bucket):
     """Twelve tags of their own, and four different sets under one tag."""
     wheels = [publish_build(bucket, version=str(number)) for number in range(4)]
-    own = [["release", "create", f"{TAG}.{number}"] for number in range(1, 13)]
-    codes = race(own + [["release", "create", TAG, wheel.filename] for wheel in wheels])
+    own = [["release", "create", UNCHECKED, f"{TAG}.{number}"] for number in range(1, 13)]
+    codes = race(own + [["release", "create", UNCHECKED, TAG, wheel.filename] for wheel in wheels])
     assert (codes[:12], sorted(codes[12:])) == ([0] * 12, [0, 3, 3, 3])
     assert listed(bucket, TAG, "apex") == [wheels[codes[12:].index(0)].filename]
     assert json.loads(bucket.read(f"{TAG}.x/manifest.json").data)["tag"] == f"{TAG}.12"
@@ -79,7 +80,7 @@ def publish_for_a_new_torch(store):
 
 def release_with_an_asset(store):
     publish_build(store)
-    return ["release", "create", TAG, "--asset", __file__]
+    return ["release", "create", UNCHECKED, TAG, "--asset", __file__]
 
 
 def collection(store):
@@ -257,5 +258,5 @@ def test_a_publisher_waits_out_the_claim_of_a_dead_collector(shelf, folder, monk
 def test_a_wheel_that_is_collected_under_a_release_is_not_released(shelf, folder, monkeypatch):
     old, _ = (publish_build(folder, version=version) for version in "12")
     once_before(Faults(monkeypatch, folder), "state.json", lambda: shelf("gc", "--keep", 1, "--delete"))
-    assert "collected" in shelf("release", "create", TAG, old.filename, code=3).err
+    assert "collected" in shelf("release", "create", UNCHECKED, TAG, old.filename, code=3).err
     assert broken_links(folder) == []

@@ -10,7 +10,7 @@ from shelf_index.channel import Channel
 from shelf_index.stores import open_location
 from shelf_index.stores.folder import FolderStore
 from tests.helpers.projects import write_recipe
-from tests.helpers.stores import CHANNEL, broken_links, built_wheel, contents, publish_build
+from tests.helpers.stores import CHANNEL, UNCHECKED, broken_links, built_wheel, contents, publish_build
 from tests.rig.cache import run
 from tests.rig.debian import as_root
 
@@ -47,7 +47,7 @@ def publish_builds(store, count, size=100_000):
 def test_gc_frees_a_store_whose_disk_is_full(shelf, store, disk, size):
     publish_build(store, channel="clean-gfx942")
     (released,) = publish_builds(store, 1, size)
-    shelf("release", "create", f"{CHANNEL}-v1.0")
+    shelf("release", "create", UNCHECKED, f"{CHANNEL}-v1.0")
     *old, current = [publish_build(store, version=f"2.{n}", files={"apex/data": os.urandom(size)}) for n in range(6)]
     fill(disk)
     assert "shelf gc --delete" in shelf("publish", built_wheel("other"), "-c", CHANNEL, code=4).err

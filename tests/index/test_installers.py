@@ -6,7 +6,9 @@ import pytest
 
 from shelf.channels.addresses import install_command
 from shelf.config.settings import load_settings
-from tests.helpers.stores import CHANNEL, TORCH, Venv, built_wheel, overwrite, publish_build
+from shelf_index.channel import now
+from shelf_index.state.records import Action, Release
+from tests.helpers.stores import CHANNEL, TORCH, UNCHECKED, Venv, built_wheel, overwrite, publish_build
 from tests.helpers.wheels import make_wheel
 
 TAG, SERIES = f"{CHANNEL}-v1.0.0", f"{CHANNEL}-v1.0.x"
@@ -44,7 +46,7 @@ def test_channel_tag_alias_and_lock_file(shelf, store, venv):
     """Through relative links to the shared blobs, with a quoted plus, and PEP 658 metadata."""
     for name in ("one", "two", "three", "four"):
         publish_build(store, name, STAMPED)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     for project, name in {"one": CHANNEL, "two": TAG, "three": SERIES}.items():
         venv.install("--index-url", url(shelf, name), project)
         assert venv.versions()[project] == STAMPED
@@ -59,7 +61,7 @@ def test_channel_tag_alias_and_lock_file(shelf, store, venv):
 def test_every_printed_command_keeps_torch_and_installs_shelfs_bytes(shelf, bucket, venv, public):
     torch = make_wheel("image", "torch", TORCH)
     ours = [built_wheel("apex", STAMPED, torch=TORCH), built_wheel("attn", "2.8.3", requires=["torch"], build="2026")]
-    commands = [printed(shelf("publish", *ours, "-c", CHANNEL)), printed(shelf("release", "create", TAG))]
+    commands = [printed(shelf("publish", *ours, "-c", CHANNEL)), printed(shelf("release", "create", UNCHECKED, TAG))]
     venv.seed(torch)
     venv.install("--index-url", url(shelf, CHANNEL), "--extra-index-url", public, "apex")
     assert venv.versions()["apex"] == "99"
@@ -80,7 +82,7 @@ def test_every_printed_command_keeps_torch_and_installs_shelfs_bytes(shelf, buck
 
 def test_new_bytes_of_an_installed_version_need_the_printed_command(shelf, folder, venv):
     publish_build(folder, "attn", "2.8.3", build="2026")
-    command = printed(shelf("release", "create", TAG))
+    command = printed(shelf("release", "create", UNCHECKED, TAG))
     venv.seed(make_wheel("image", "attn", "2.8.3", files={"attn/__init__.py": "old"}))
     venv.install("--index-url", url(shelf, TAG), "attn")
     assert venv.source("attn") == "old"
@@ -90,7 +92,7 @@ def test_new_bytes_of_an_installed_version_need_the_printed_command(shelf, folde
 
 def test_a_wheel_keeps_its_own_torch_and_fails_cleanly_on_another(shelf, folder, venv):
     publish_build(folder, torch=TORCH)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     venv.seed(make_wheel("image", "torch", "2.12.0+rocm10"))
     venv.install("--index-url", url(shelf, TAG), "apex", succeeds=False)
     assert venv.versions() == {"torch": "2.12.0+rocm10"}
@@ -131,18 +133,28 @@ def test_fsck_finds_and_mends_the_missing_metadata_that_stops_installers(shelf, 
 
 def test_swapped_bytes_are_not_installed(shelf, folder, venv):
     wheel = publish_build(folder)
-    command = printed(shelf("release", "create", TAG))
+    command = printed(shelf("release", "create", UNCHECKED, TAG))
     overwrite(folder, wheel.path(CHANNEL), built_wheel(files={"apex.py": "other"}).read_bytes())
     assert "hash" in venv.install(*command, succeeds=False).lower()
 
 
 def test_this_python_gets_its_own_wheel_of_a_release_for_several(shelf, folder, venv):
-    publish_build(folder, version="3", python="py3", recipe="pure")
-    publish_build(folder, version="2", python="cp310")
-    publish_build(folder, version="1")
-    created = shelf("release", "create", TAG)
-    assert "uv would take apex-3" in created.err
+    publish_build(folder, version="0.9", python="py3", recipe="pure")
+    publish_build(folder, version="1+lab.2", python="cp310")
+    publish_build(folder, version="1+lab.1")
+    publish_build(folder, version="1+lab.3", python="cp320")
+    created = shelf("release", "create", UNCHECKED, TAG)
     venv.install("--index-url", url(shelf, TAG), "apex")
-    assert venv.versions() == {"apex": "3" if venv.installer == "uv" else "1"}
+    assert venv.versions() == {"apex": "1+lab.1"}
     venv.install(*printed(created))
-    assert venv.versions() == {"apex": "1"}
+    assert venv.versions() == {"apex": "1+lab.1"}
+
+
+@pytest.mark.parametrize(("own", "pure"), [("1", "3"), ("2.dev1", "1")])
+def test_a_set_from_which_the_installers_take_different_files_is_refused(shelf, channel, venv, own, pure):
+    generic = publish_build(channel.store, version=pure, python="py3", recipe="pure")
+    files = publish_build(channel.store, version=own), generic
+    assert f"uv {generic.filename} in its place" in shelf("release", "create", UNCHECKED, TAG, code=1).err
+    channel.add_release(Release(TAG, Action("", now()), channel.store.url, files))  # past the gate, to see why
+    venv.install("--index-url", url(shelf, TAG), "apex")
+    assert venv.versions() == {"apex": pure if venv.installer == "uv" else own}

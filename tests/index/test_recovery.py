@@ -6,7 +6,17 @@ from pathlib import Path
 import pytest
 
 from shelf_index.channel import Channel
-from tests.helpers.stores import CHANNEL, Faults, broken_links, built_wheel, contents, listed, overwrite, publish_build
+from tests.helpers.stores import (
+    CHANNEL,
+    UNCHECKED,
+    Faults,
+    broken_links,
+    built_wheel,
+    contents,
+    listed,
+    overwrite,
+    publish_build,
+)
 
 STATE = f"{CHANNEL}/state.json"
 OLD, NEW, STABLE = f"{CHANNEL}-v1.0.1", f"{CHANNEL}-v1.0.2", f"{CHANNEL}-stable"
@@ -25,10 +35,10 @@ def statuses(shelf):
 def backup(shelf, store):
     """The state as it was before the second release, its alias, and a yank."""
     publish_build(store, version="1")
-    shelf("release", "create", OLD)
+    shelf("release", "create", UNCHECKED, OLD)
     early = store.read(STATE).data
     publish_build(store, version="2")
-    shelf("release", "create", NEW)
+    shelf("release", "create", UNCHECKED, NEW)
     shelf("release", "point", STABLE, NEW)
     publish_build(store, version="3")
     publish_build(store, version="4")
@@ -47,14 +57,14 @@ def test_a_lost_state_is_noticed_harms_nothing_and_is_rebuilt(shelf, store, back
 
     assert shelf("release", "show", STABLE, "--json").json["tag"] == NEW
     assert "fsck --fix" in shelf("publish", built_wheel(version="5"), "-c", CHANNEL, code=4).err
-    shelf("release", "create", NEW, "apex==1", code=3)
+    shelf("release", "create", UNCHECKED, NEW, "apex==1", code=3)
     assert "fsck --fix" in shelf(*COLLECT, code=4).err
     shelf("fsck", code=1)
     assert contents(store) == before
 
     shelf("fsck", "--fix")
     assert (statuses(shelf), shelf("release", "list", "--json").json) == (wheels, releases)
-    shelf("release", "create", NEW, "apex==1", code=3)
+    shelf("release", "create", UNCHECKED, NEW, "apex==1", code=3)
     shelf(*COLLECT)
     assert broken_links(store) == []
     shelf("fsck")
@@ -64,10 +74,10 @@ def test_a_tag_stays_taken_when_state_and_pages_are_both_rolled_back(shelf, fold
     publish_build(folder, version="1")
     early = contents(folder)
     released = publish_build(folder, version="2")
-    shelf("release", "create", NEW)
+    shelf("release", "create", UNCHECKED, NEW)
     for key, data in early.items():
         overwrite(folder, key, data)
-    shelf("release", "create", NEW, code=3)
+    shelf("release", "create", UNCHECKED, NEW, code=3)
     shelf(*COLLECT, code=4)
     assert released.filename in blobs(folder)
     shelf("fsck", "--fix")
@@ -76,11 +86,11 @@ def test_a_tag_stays_taken_when_state_and_pages_are_both_rolled_back(shelf, fold
 
 def test_a_sync_from_an_older_copy_restores_files_and_changes_no_decision(shelf, folder):
     first = publish_build(folder, version="1")
-    shelf("release", "create", OLD)
+    shelf("release", "create", UNCHECKED, OLD)
     shelf("release", "point", STABLE, OLD)
     shelf("sync", folder.location, "older")
     publish_build(folder, version="0.9")
-    shelf("release", "create", NEW)
+    shelf("release", "create", UNCHECKED, NEW)
     shelf("release", "point", STABLE, NEW)
     wheels = statuses(shelf)
     folder.delete(first.path(CHANNEL))
@@ -97,7 +107,7 @@ def test_a_change_costs_the_same_with_more_releases(shelf, folder, monkeypatch):
     faults, writes, sizes = Faults(monkeypatch, folder), [], []
     for numbers in (range(4), range(4, 12)):
         for number in numbers:
-            shelf("release", "create", f"{CHANNEL}-v{number}.0.0")
+            shelf("release", "create", UNCHECKED, f"{CHANNEL}-v{number}.0.0")
         sizes.append(len(folder.read(STATE).data))
         faults.reset()
         shelf("yank", "project0", "-c", CHANNEL)
@@ -121,7 +131,7 @@ def test_a_retired_release_keeps_its_tag_and_manifest_and_frees_its_files(shelf,
     assert freed()
     assert json.loads(store.read(f"{OLD}/manifest.json").data)["tag"] == OLD
     assert "retired" in shelf("release", "show", OLD).out.lower()
-    shelf("release", "create", OLD, code=3)
+    shelf("release", "create", UNCHECKED, OLD, code=3)
     assert "retired" in shelf("release", "point", STABLE, OLD, code=3).err
     assert shelf("release", "show", STABLE, "--json").json["tag"] == NEW
     shelf("fsck")
@@ -136,6 +146,6 @@ def test_a_channel_without_a_release_can_be_removed_and_its_filenames_used_again
     assert not list(store.walk(f"{CHANNEL}/"))
 
     shelf("publish", built_wheel(files={"other.py": ""}), "-c", CHANNEL)
-    shelf("release", "create", OLD)
+    shelf("release", "create", UNCHECKED, OLD)
     assert "release" in shelf("remove", CHANNEL, "--delete", code=3).err
     assert Channel(store, CHANNEL).read().tags == [OLD]

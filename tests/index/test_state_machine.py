@@ -95,7 +95,7 @@ class History(RuleBasedStateMachine):
         self.apply(lambda state: changes.claim(state, "claim", doomed.values(), 1))
         self.apply(lambda state: changes.end_claim(state, "claim", 0))
         self.order = [filename for filename in self.order if filename not in doomed]
-        self.yanked -= set(doomed)
+        assert self.yanked.isdisjoint(doomed)
         assert self.state.current() == current
 
     @precondition(lambda self: self.state.current())

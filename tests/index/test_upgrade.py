@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers.projects import compiles, counting, write_recipe, write_settings
-from tests.helpers.released import ReleasedShelf
+from shelf_index.channel import Channel
+from shelf_index.state.channel_state import FORMAT
+from tests.helpers.projects import HOST, LIBRARY, answer_of, compiles, counting, write_recipe, write_settings
+from tests.helpers.released import COMMITS, ReleasedShelf
 from tests.helpers.stores import CHANNEL, contents
 from tests.helpers.upgrades import assert_upgrade_survives_a_race, assert_upgrade_survives_death, frozen_files
 from tests.helpers.wheels import make_wheel
@@ -17,15 +19,15 @@ TAG, WITHDRAWN, STABLE = f"{CHANNEL}-v0.5.1", f"{CHANNEL}-v0.5.2", f"{CHANNEL}-s
 BUILD = ("build", "demo", "--arch", "gfx950", "--toolchain", "lab")
 
 
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    return ReleasedShelf(tmp_path_factory.mktemp("released"))
+@pytest.fixture(scope="session", params=COMMITS, ids="format {}".format)
+def released(tmp_path_factory, request):
+    return ReleasedShelf(tmp_path_factory.mktemp("released"), request.param)
 
 
 @pytest.fixture
 def old(released, store):
     """It holds aliases, a yank, a withdrawal, an asset, a waiver, evidence and a token."""
-    write_settings()
+    write_settings(HOST)
     Path("shelf.toml").write_text(Path("shelf.toml").read_text().replace("here", "lab"))
     write_recipe(script=counting(), smoke="def gpu_test():\n    pass\n")
     released(*BUILD)
@@ -68,7 +70,7 @@ def test_it_reads_the_same_before_and_after_the_upgrade(shelf, released, old):
     assert contents(old) == before
 
     shelf("fsck", "--fix")
-    assert json.loads(old.read(f"{CHANNEL}/state.json").data)["format"] == 2
+    assert json.loads(old.read(f"{CHANNEL}/state.json").data)["format"] == FORMAT
     assert_same_answers()
     assert frozen_files(old, TAG) | frozen_files(old, WITHDRAWN) == frozen
     shelf("fsck")
@@ -94,11 +96,17 @@ def test_the_upgrade_survives_racing_writers(shelf, old):
     shelf("fsck")
 
 
-def test_its_wheels_are_reused_until_their_record_changes(shelf, old):
-    (cell,) = shelf("plan", *BUILD[1:], "--json").json["cells"]
-    assert cell["status"] == "reuse" and "predates" in cell["reason"]
-    assert [cell["status"] for cell in shelf(*BUILD, "--json").json["cells"]] == ["reused"]
-    assert compiles() == 1
-    Path("recipes/demo/src/edit").touch()
-    shelf(*BUILD)
-    assert compiles() == 2
+def test_a_build_keeps_its_wheel_or_replaces_it_and_the_set_can_be_released(shelf, old, tmp_path):
+    channel = Channel(old, CHANNEL)
+    (before,) = channel.read().current_of("demo")
+    (cell,) = shelf(*BUILD, "--json").json["cells"]
+    (now,) = channel.read().current_of("demo")
+    assert (cell["status"], compiles()) == ("reused" if now.filename == before.filename else "built", 2)
+    assert answer_of(channel.download(now, tmp_path)) == 42
+
+    write_recipe(script=counting(LIBRARY.replace("42", "43")), smoke="def gpu_test():\n    pass\n")
+    assert [cell["status"] for cell in shelf(*BUILD, "--json").json["cells"]] == ["built"]
+    assert answer_of(channel.download(channel.read().current_of("demo")[0], tmp_path)) == 43
+    assert channel.release(TAG).wheels[0].sha256 == before.sha256
+    shelf("release", "create", f"{CHANNEL}-v0.5.3", "--allow-untested", "no GPU")
+    shelf("fsck")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.stand_ins import torch_files
-from tests.helpers.stores import CHANNEL, TORCH, Venv, listed, publish_build
+from tests.helpers.stores import CHANNEL, TORCH, UNCHECKED, Venv, listed, publish_build
 from tests.helpers.wheels import make_wheel
 
 TAG = f"{CHANNEL}-v1.0"
@@ -70,8 +70,8 @@ def test_a_requirement_that_no_index_has_stops_the_release(shelf, folder, image)
     assert dependencies(shelf("release", "create", TAG, "--no-deps", "--json")) == []
 
 
-def test_an_unknown_toolchain_skips_them_with_a_notice(shelf, folder):
+def test_going_unchecked_does_not_excuse_going_without_them(shelf, folder):
     publish_build(folder, requires=["einops"])
-    result = shelf("release", "create", TAG, "--json")
-    assert "no toolchain lab" in result.err
+    assert "no toolchain lab here: pass --no-deps" in shelf("release", "create", TAG, UNCHECKED, code=1).err
+    result = shelf("release", "create", TAG, UNCHECKED, "--no-deps", "--json")
     assert (dependencies(result), result.json["resolved_for"]) == ([], None)

@@ -11,7 +11,7 @@ import pytest
 
 from shelf_index.channel import Evidence
 from tests.helpers.binaries import shared_library
-from tests.helpers.stores import CHANNEL, TORCH, publish_build
+from tests.helpers.stores import CHANNEL, TORCH, UNCHECKED, publish_build
 from tests.helpers.wheels import make_wheel
 from tests.rig.images import ROCM_PYTHONS
 
@@ -74,7 +74,7 @@ def test_the_lines_install_from_the_bucket_and_load_the_extension(shelf, bucket,
     wheel = publish_build(bucket, "kernels", python=OWN, files=files, torch=TORCH, runtime_env={"MODE": AWKWARD})
     assert wheel.targets == ("gfx950",)
     publish_build(bucket, "only_other", python=OTHER)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     Path("netrc").write_text("machine 127.0.0.2 login __token__ password unused\n")
 
     lines = shelf("release", "dockerfile", SERIES, "--secret").out
@@ -91,7 +91,7 @@ def test_the_lines_install_from_the_bucket_and_load_the_extension(shelf, bucket,
 def test_the_lines_install_from_a_folder_and_the_check_can_fail(shelf, folder, build):
     broken = shared_library("int gone(void); int call(void) { return gone(); }")
     publish_build(folder, "kernels", python=OWN, files={MODULE: broken}, torch=TORCH)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     lines = shelf("release", "dockerfile", TAG).out
     output = build(lines, *store_options(lines), succeeds=False)
     assert any(line.endswith("undefined symbol: gone") for line in output)
@@ -99,15 +99,17 @@ def test_the_lines_install_from_a_folder_and_the_check_can_fail(shelf, folder, b
     assert f"torch is 2.12.0 here, but the release needs one of ['{TORCH}']" in output
 
 
-def test_only_wheels_that_are_known_to_load_can_fail_the_build(shelf, folder):
+def test_only_a_wheel_that_its_toolchain_could_not_load_may_fail_to(shelf, folder):
     publish_build(folder, "loads", evidence=[Evidence("load", "passed")])
     publish_build(folder, "cannot", evidence=[Evidence("load", "not run")])
+    publish_build(folder, "driver", evidence=[Evidence("load", "not run", detail="it needs the GPU's driver")])
     shelf("publish", make_wheel(".", "uploaded"), "-c", CHANNEL)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     lines = shelf("release", "dockerfile", TAG, "--json").json["dockerfile"]
     described = [json.loads(wheel) for wheel in re.findall(r'\{"name": .*?\}', lines)]
     assert {wheel["name"]: wheel["lenient"] for wheel in described} == {
         "loads": False,
         "cannot": True,
-        "uploaded": True,
+        "driver": False,
+        "uploaded": False,
     }

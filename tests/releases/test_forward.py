@@ -6,7 +6,7 @@ import sys
 import pytest
 import requests
 
-from tests.helpers.stores import CHANNEL, Venv, publish_build
+from tests.helpers.stores import CHANNEL, UNCHECKED, Venv, publish_build
 from tests.helpers.wheels import make_wheel
 from tests.rig.daemons import daemon, free_port
 from tests.rig.downloads import pypi_tree
@@ -47,7 +47,7 @@ def answers(url):
 def test_a_release_reaches_pypiserver_once(shelf, store, credentials, pypiserver, tmp_path):
     apex, other = publish_build(store, "apex", "1.0+lab.1"), publish_build(store, "flash_attn", "2.8.3", build="7")
     (tmp_path / "gateway.tar.gz").write_bytes(b"asset")
-    shelf("release", "create", TAG, "--asset", "gateway.tar.gz")
+    shelf("release", "create", UNCHECKED, TAG, "--asset", "gateway.tar.gz")
     shelf("publish", f"dist/{other.filename}", "--repository-url", pypiserver)
 
     result = shelf("publish", TAG, "--repository-url", pypiserver, "--json")

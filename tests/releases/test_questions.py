@@ -7,7 +7,7 @@ import pytest
 
 from tests.helpers.projects import write_recipe, write_settings
 from tests.helpers.stand_ins import write_files
-from tests.helpers.stores import CHANNEL, Venv, publish_build
+from tests.helpers.stores import CHANNEL, UNCHECKED, Venv, publish_build
 from tests.helpers.wheels import make_wheel
 
 OLD, NEW, STABLE = f"{CHANNEL}-v1.0.0", f"{CHANNEL}-v1.0.1", f"{CHANNEL}-stable"
@@ -20,7 +20,7 @@ def wheels(shelf, store):
     made = []
     for version, tag in (("1", OLD), ("2", NEW)):
         made.append(publish_build(store, "kernels", version, files={"kernels.py": f"VERSION = {version}"}))
-        shelf("release", "create", tag, "--note", "<b>*plain*</b>")
+        shelf("release", "create", UNCHECKED, tag, "--note", "<b>*plain*</b>")
     shelf("release", "point", STABLE, NEW)
     return made
 

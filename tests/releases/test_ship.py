@@ -9,7 +9,7 @@ from shelf_index.state.evidence import deciding
 from shelf_index.stores import open_location
 from tests.helpers.binaries import cuda_object, shared_library
 from tests.helpers.projects import FIXED_HOST, compiles, counting, stand_in_gpu, write_recipe, write_settings
-from tests.helpers.stores import CHANNEL, Venv, publish_build
+from tests.helpers.stores import CHANNEL, UNCHECKED, Venv, publish_build
 from tests.helpers.wheels import make_wheel
 
 pytestmark = pytest.mark.usefixtures("no_gpu")
@@ -150,7 +150,7 @@ def test_an_included_wheel_that_needs_jit_says_so(shelf):
     declare(include=[wheel], archs=["sm100"])
     assert "jit = true" in shelf("ship", "v1.0.0", code=1).err
     declare(include=[{"wheel": wheel, "jit": True}], archs=["sm100"])
-    shelf("ship", "v1.0.0")
+    assert shelf("ship", "v1.0.0", "--json").json["releases"][0]["files"][0]["jit"] is True
 
 
 def test_a_requirement_that_shelfs_own_tools_have_still_joins_the_release(shelf, tmp_path):
@@ -227,7 +227,10 @@ def test_a_rollback_takes_every_arch_and_names_the_culprit(shelf):
     for arch in ("gfx950", "gfx942"):
         for alias in ("stable", "v1.0.x"):
             assert shelf("release", "show", f"here-{arch}-{alias}", "--json").json["tag"] == f"here-{arch}-v1.0.0"
-    assert "withdrawn" in shelf("ship", "v1.0.2").err
+    assert "--sound one=REASON" in shelf("ship", "v1.0.2", "--dry-run", code=1).err
+    assert "Did you mean one?" in shelf("ship", "v1.0.2", "--sound", "onee=typo", code=2).err
+    shelf("ship", "v1.0.2", "--sound", "one=the data was at fault", "--arch", "gfx950")
+    assert channel().release("here-gfx950-v1.0.2").sound == {"one": "the data was at fault"}
 
 
 def test_pointing_at_a_release_with_a_yanked_wheel_warns_and_is_recorded(shelf):
@@ -239,6 +242,27 @@ def test_pointing_at_a_release_with_a_yanked_wheel_warns_and_is_recorded(shelf):
     assert "yanked" in channel().read().aliases["here-gfx950-stable"].history[-1].warnings[0]
 
 
+def test_a_failed_suite_needs_its_own_waiver_and_no_alias_follows(shelf):
+    folder = module("one", test={"pytest": ["test_it.py"], "gpu": False})
+    (folder / "src/test_it.py").write_text("def test_it():\n    assert 1 + 1 == 3\n")
+    declare("one")
+    assert "--allow-failed one=REASON" in shelf("ship", "v1.0.0", "--allow-untested", "no GPU in CI", code=1).err
+    assert "passes it over" in shelf("ship", "v1.0.0", "--allow-failed", "one=under study").err
+    assert (channel().release(TAG).allow_failed, channel().read().aliases) == ({"one": "under study"}, {})
+
+
+def test_faults_of_included_wheels_are_named_before_any_compile(shelf):
+    module("one")
+    shelf("publish", make_wheel("old", "tool", "1.0+a", files={"tool.py": ""}), "-c", "here-gfx950")
+    shelf("yank", "tool", "-c", "here-gfx950", "--reason", "wrong sums")
+    make_wheel("legacy", "tool", "1.0+b", files={"tool.py": ""})
+    make_wheel("legacy", "rival", files={"tool.py": "other = True"})
+    declare("one", include=["legacy/*.whl"])
+    said = shelf("ship", "v1.0.0", code=1).err
+    assert "which was yanked: wrong sums" in said and "both install tool.py" in said
+    assert compiles() == 0
+
+
 def test_a_pass_in_another_image_does_not_cover_a_failure_in_this_one():
     results = [Evidence("gpu", "failed", "ours@1", "gfx950"), Evidence("gpu", "passed", "theirs@2", "gfx950")]
     assert [deciding(results, "gpu", image).status for image in ("ours@1", None)] == ["failed", "failed"]
@@ -248,7 +272,7 @@ def test_a_pass_in_another_image_does_not_cover_a_failure_in_this_one():
 def test_the_requirements_of_a_release_for_two_pythons_fail_on_a_third(shelf, folder, tmp_path, installer):
     for python in ("cp38", "cp39"):
         publish_build(folder, python=python)
-    shelf("release", "create", f"{CHANNEL}-v1.0.0")
+    shelf("release", "create", UNCHECKED, f"{CHANNEL}-v1.0.0")
     requirements = folder.root / f"{CHANNEL}-v1.0.0/requirements.txt"
     Venv(tmp_path / "third", installer).install("--no-deps", "-r", requirements, succeeds=False)
 

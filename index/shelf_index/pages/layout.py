@@ -7,7 +7,7 @@ from shelf_index.pages.locks import lock_files
 from shelf_index.pages.simple import ProjectPage, RootPage, project_page, root_page, to_html
 from shelf_index.pages.source import Source
 from shelf_index.people.pages import NEWS, file_page, news_script, page_of
-from shelf_index.state.channel_state import FORMAT, ChannelState
+from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.records import SHORT_DIGEST
 
 Pages = dict[str, bytes]
@@ -63,8 +63,6 @@ class Layout:
         return pages | self._page_for_people(name, state)
 
     def _page_for_people(self, name: str, state: ChannelState) -> Pages:
-        if state.format < FORMAT:  # those that are there stay until the upgrade
-            return {}
         return dict.fromkeys(self._keys(f"{name}/"), page_of(self._source, state, name))
 
     def _file_page(self, digest: str, state: ChannelState) -> Pages:

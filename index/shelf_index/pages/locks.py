@@ -8,6 +8,7 @@ import tomli_w
 
 from shelf_index.names import parse_tag
 from shelf_index.pages.simple import blob_path
+from shelf_index.state import formats
 from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.pythons import dotted, exact_python, exact_pythons, marker
 from shelf_index.state.records import Entry, Release, spelled_out
@@ -63,16 +64,15 @@ def manifest(release: Release) -> dict[str, Any]:
         described["image"] = release.image
     if release.check is not None:
         described["check"] = [spelled_out(check) for check in release.check]
+    for name in ("unchecked", "allow_failed", "allow_lacking", "sound"):
+        if waiver := getattr(release, name):
+            described[name] = waiver
     return described
 
 
 def _manifest_entry(release: Release, entry: Entry) -> dict[str, Any]:
     described = entry.describe(parse_tag(release.tag).channel, release.image)
-    if release.format == 1:  # which wrote the last result, from whatever image
-        for result in entry.evidence:
-            if result.kind == "gpu" and result.status != "not run":
-                described["gpu_test"] = result.status
-    return described
+    return described | {"gpu_test": formats.gpu_test_as_released(release, entry)}
 
 
 def _requirements(release: Release, base_url: str) -> str:
@@ -97,7 +97,7 @@ def _only_pythons(release: Release) -> list[str]:
     wheels = release.installable
     generic = {wheel.project for wheel in wheels if not exact_python(wheel)}
     is_skipped = any(wheel.project not in generic and marker(wheel, wheels) for wheel in wheels)
-    return exact_pythons(wheels) if release.format > 1 and is_skipped else []
+    return exact_pythons(wheels) if formats.locks_name_pythons(release) and is_skipped else []
 
 
 def _pylock(release: Release, base_url: str) -> str:

@@ -14,6 +14,7 @@ from shelf_index.pages.layout import Group, Layout, Pages, names_changed_since
 from shelf_index.pages.source import Source
 from shelf_index.people.pages import FRONT_PAGE, front_page
 from shelf_index.state.channel_state import ChannelState
+from shelf_index.state.formats import is_older_front_page
 from shelf_index.stores import ConditionFailed, Store, Stored
 from shelf_index.stores.base import REQUESTS_IN_FLIGHT
 from shelf_index.stores.retry import attempts
@@ -24,7 +25,6 @@ Seen = Mapping[str, Stored | None]
 T = TypeVar("T")
 
 _MANY_GROUPS = 4
-_OURS = re.compile(rb'<meta name="shelf:(generation|front)" ')
 _GENERATION = re.compile(rb'<meta name="shelf:generation" content="(\d+)">')
 
 
@@ -104,7 +104,7 @@ def _refresh(store: Store, group: Group, state: ChannelState, read_state: ReadSt
 def refresh_front_page(store: Store, read_all: ReadAll) -> None:
     for _ in attempts(FRONT_PAGE):
         seen = store.read(FRONT_PAGE)
-        if seen and not _OURS.search(seen.data):
+        if seen and not (_GENERATION.search(seen.data) or is_older_front_page(seen.data)):
             return  # the store is part of a site that has its own
         if _write_pages(store, {FRONT_PAGE: front_page(read_all())}, {FRONT_PAGE: seen}):
             return

@@ -63,6 +63,7 @@ def provenance(entry: Entry, record: dict[str, Any]) -> list[tuple[str, list[str
         "Compiler": record.get("compiler") or inputs.get("compiler"),
         "Archs in its binaries": " ".join(entry.targets) or (entry.kind != "asset" and "none"),
         "Unused binaries": entry.unused,
+        "JIT": entry.jit and "meant: the driver may have to compile its kernels",
         "Built": record
         and f"{record.get('built_at')} on {record.get('host')}, with shelf {record.get('shelf_version')}",
     }

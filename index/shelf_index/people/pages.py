@@ -22,7 +22,7 @@ from shelf_index.pages.source import Source
 from shelf_index.people import facts
 from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.evidence import TITLES, suite_lines
-from shelf_index.state.verdict import check_summary, untested
+from shelf_index.state.verdict import check_summary, untested, waivers
 from shelf_index.templates import environment
 
 logger = logging.getLogger(__name__)
@@ -61,6 +61,7 @@ def page_of(source: Source, state: ChannelState, name: str, base_url: str | None
         release=release,
         verdict=check_summary(release),
         untested=untested(release.wheels, release.image),
+        waivers=waivers(release),
         alias=alias,
         base=base_url or release.base_url,
         before=before,

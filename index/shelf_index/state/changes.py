@@ -10,14 +10,18 @@ from msgspec.structs import replace
 
 from shelf_index.errors import Conflict, UsageError
 from shelf_index.state.channel_state import ChannelState, moved_on_from
+from shelf_index.state.evidence import Evidence, with_evidence
 from shelf_index.state.pythons import exact_python, overlap
-from shelf_index.state.records import Claim, Entry, Evidence, Project
+from shelf_index.state.records import Claim, Entry, Project
 
 
 def add_wheel(state: ChannelState, wheel: Entry) -> ChannelState:
     """The wheel becomes current. If its bytes are there already it keeps its history, and stays yanked if it was."""
     require_unbound(state, [wheel])
     known = state.find(wheel.filename)
+    if known:
+        known = with_declarations(known, wheel)
+        state = with_wheels(state, [known])
     if known is None:
         state = _promoted(state, wheel)
     elif known.yanked is None:
@@ -27,6 +31,13 @@ def add_wheel(state: ChannelState, wheel: Entry) -> ChannelState:
     for evidence in wheel.evidence if known else ():
         state = record_evidence(state, wheel.sha256, evidence)
     return state
+
+
+def with_declarations(known: Entry, again: Entry) -> Entry:
+    """Publishing the same bytes again can add to --unused and --jit."""
+    if again.unused:
+        known = replace(known, unused=tuple(dict.fromkeys([*(known.unused or ()), *again.unused])))
+    return replace(known, jit=known.jit or again.jit)
 
 
 def add_assets(state: ChannelState, assets: Sequence[Entry]) -> ChannelState:
@@ -87,15 +98,14 @@ def record_evidence(state: ChannelState, sha256: str, evidence: Evidence) -> Cha
     wheels = [wheel for wheel in state.wheels() if wheel.sha256 == sha256]
     if not wheels and all(entry.sha256 != sha256 for entry in state.files()):
         raise UsageError(f"{state.name} has no file with the digest {sha256}", f"See `shelf list {state.name}`")
+    for path, held in state.released.items() if not wheels else ():
+        if held.sha256 == sha256:
+            state = with_released(state, path, replace(held, evidence=with_evidence(held.evidence, evidence)))
     return with_wheels(state, [replace(wheel, evidence=with_evidence(wheel.evidence, evidence)) for wheel in wheels])
 
 
-def with_evidence(known: tuple[Evidence, ...], new: Evidence) -> tuple[Evidence, ...]:
-    """One result is kept for each kind, image and arch. "not run" never hides a real one."""
-    rivals = [old for old in known if (old.kind, old.image, old.arch) == (new.kind, new.image, new.arch)]
-    if new in known or (new.status == "not run" and any(old.status != "not run" for old in rivals)):
-        return known
-    return (*(old for old in known if old not in rivals), new)
+def with_released(state: ChannelState, path: str, entry: Entry) -> ChannelState:
+    return state if state.released[path] == entry else replace(state, released=state.released | {path: entry})
 
 
 def yank(state: ChannelState, filenames: Collection[str], reason: str | None) -> ChannelState:
@@ -123,6 +133,7 @@ def drop_assets(state: ChannelState, assets: Collection[Entry]) -> ChannelState:
 def claim(state: ChannelState, name: str, digests: Collection[str], until: float) -> ChannelState:
     """The second step: of these blobs, those that are still unwanted leave the state and may be deleted."""
     wanted = {entry.sha256 for entry in state.files() if not entry.collecting or entry.short_digest in state.held}
+    wanted.update(wheel.sha256 for wheel in state.wheels() if wheel.yanked is not None)
     doomed = set(digests) - wanted
     if name in state.claims or not doomed:
         return state

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
 
 from shelf_index.names import parse_tag
+from shelf_index.state.base import Record
+from shelf_index.state.evidence import merged
 from shelf_index.state.pythons import first_for_each_python, first_of_each_tag, fits, overlap
-from shelf_index.state.records import Alias, Claim, Entry, Project, Record, Release, Summary, newest_first, same_torch
+from shelf_index.state.records import Alias, Claim, Entry, Project, Release, Summary, newest_first, same_torch
 
-FORMAT = 2
+FORMAT = 3
+
+_SHOWN = attrgetter("evidence", "yanked", "unused", "jit")  # what can change on a wheel's page
 
 
 class ChannelState(Record, frozen=True, dict=True, gc=True):
@@ -39,7 +44,12 @@ class ChannelState(Record, frozen=True, dict=True, gc=True):
         """A release's entry with the evidence and the yank that have come since."""
         project = self.projects.get(entry.project) if entry.kind == "wheel" else None
         live = project.wheels.get(entry.filename) if project else None
-        return live if live and live.sha256 == entry.sha256 else entry
+        if live and live.sha256 == entry.sha256:
+            return live
+        held = self.released.get(f"{entry.sha256}/{entry.filename}")
+        if held and held.evidence != entry.evidence:
+            return replace(entry, evidence=merged(entry.evidence, held.evidence))
+        return entry
 
     def built_assets(self) -> Iterator[Entry]:
         """The files of every asset build. Those of one build share their key and their serial."""
@@ -150,8 +160,7 @@ def next_generation(old: ChannelState, new: ChannelState) -> ChannelState:
         else project
         for name, project in new.projects.items()
     }
-    # The pages for people of an older format lack the links and the script that show a later yank.
-    is_upgrade = old.format < FORMAT
+    is_upgrade = old.format < FORMAT  # which renders the pages for people anew
     releases, file_pages = dict(new.releases), dict(new.file_pages)
     for tag, summary in new.releases.items():
         if is_upgrade or summary is not old.releases.get(tag):
@@ -161,6 +170,9 @@ def next_generation(old: ChannelState, new: ChannelState) -> ChannelState:
         if project is not old.projects.get(name):
             news = (wheel for wheel in project.wheels.values() if _has_news(old.projects.get(name), wheel))
             file_pages.update((wheel.short_digest, generation) for wheel in news if wheel.short_digest in file_pages)
+    for path, entry in new.released.items() if new.released is not old.released else ():
+        if entry is not old.released.get(path, entry):
+            file_pages[entry.short_digest] = generation
     aliases = {
         name: replace(alias, generation=generation)
         if alias is not old.aliases.get(name) or releases[alias.tag].generation == generation
@@ -174,7 +186,7 @@ def next_generation(old: ChannelState, new: ChannelState) -> ChannelState:
 def _has_news(old: Project | None, wheel: Entry) -> bool:
     """For the wheel's page."""
     before = old.wheels.get(wheel.filename) if old else None
-    return before is None or (before.evidence, before.yanked) != (wheel.evidence, wheel.yanked)
+    return before is None or _SHOWN(before) != _SHOWN(wheel)
 
 
 def in_order(tags: Iterable[str]) -> list[str]:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from shelf_index.state.changes import require_unbound, with_evidence, with_wheels
+from shelf_index.state.changes import require_unbound, with_declarations, with_released, with_wheels
 from shelf_index.state.channel_state import ChannelState
-from shelf_index.state.records import Alias, Entry, Evidence, Project, Release
+from shelf_index.state.evidence import merged
+from shelf_index.state.records import Alias, Entry, Project, Release
 from shelf_index.state.releases import add_release, with_alias, withdraw
 
 
@@ -16,7 +17,7 @@ def part_of(state: ChannelState, name: str) -> ChannelState:
     if tag is None:
         return state
     aliases = {name: state.aliases[name]} if name in state.aliases else {}
-    return replace(state, projects={}, assets={}, released={}, releases={tag: state.releases[tag]}, aliases=aliases)
+    return replace(state, projects={}, assets={}, releases={tag: state.releases[tag]}, aliases=aliases)
 
 
 def wanted_wheels(state: ChannelState, source: ChannelState) -> list[Entry]:
@@ -37,6 +38,8 @@ def merge(state: ChannelState, source: ChannelState, releases: Sequence[Release]
     state = _merge_assets(merge_wheels(state, wanted_wheels(state, source)), source)
     for release in releases:
         state = add_release(state, replace(release, withdrawn=None))
+    for path in source.released.keys() & state.released.keys():
+        state = with_released(state, path, _with_results(state.released[path], source.released[path]))
     for tag, theirs in source.releases.items():
         if theirs.withdrawn and theirs.withdrawn.at > state.releases[tag].restored_at:
             state = withdraw(state, tag, theirs.withdrawn)
@@ -48,20 +51,21 @@ def merge(state: ChannelState, source: ChannelState, releases: Sequence[Release]
 def merge_wheels(state: ChannelState, wheels: Iterable[Entry]) -> ChannelState:
     wheels = list(wheels)
     require_unbound(state, wheels)
-    merged = []
+    changed = []
     for theirs in wheels:
         own = state.projects.get(theirs.project, Project()).wheels.get(theirs.filename)
-        merged.append(_merged(own, theirs) if own else theirs)
-    return with_wheels(state, merged)
+        changed.append(_merged(own, theirs) if own else theirs)
+    return with_wheels(state, changed)
+
+
+def _with_results(own: Entry, theirs: Entry) -> Entry:
+    evidence = merged(theirs.evidence, own.evidence)
+    return own if set(evidence) == set(own.evidence) else replace(own, evidence=evidence)
 
 
 def _merged(own: Entry, theirs: Entry) -> Entry:
     """No yank is taken back."""
-    evidence: tuple[Evidence, ...] = ()
-    for result in sorted([*theirs.evidence, *own.evidence], key=lambda result: result.at):
-        evidence = with_evidence(evidence, result)
-    if set(evidence) != set(own.evidence):
-        own = replace(own, evidence=evidence)
+    own = with_declarations(_with_results(own, theirs), theirs)
     if theirs.yanked is not None and theirs.yank_serial >= own.yank_serial:
         own = replace(own, yanked=theirs.yanked, yank_serial=theirs.yank_serial)
     if theirs.serial > own.serial:
@@ -83,6 +87,8 @@ def _merge_alias(state: ChannelState, name: str, own: Alias | None, theirs: Alia
     last = theirs.history[-1]
     if state.releases[last.tag].retired:
         return state
+    if theirs.follows and state.releases[last.tag].has_failure and name in state.aliases:
+        return state  # nobody chose that release
     if own and last in own.history[:-1] and len(own.history) > len(theirs.history):
         return state  # theirs is an earlier form of ours
     if own and own.history[-1].action.at > last.action.at and (theirs.follows or not own.follows):

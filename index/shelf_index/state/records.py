@@ -1,50 +1,20 @@
-"""What a channel records about its files and releases.
-
-These classes are the store's format. They are msgspec structs because every publish reads and writes all of them.
-A key that this version does not know is refused rather than dropped.
-"""
+"""What a channel records about its files and releases. These classes are the store's format."""
 
 from collections.abc import Iterable
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, Literal
 
-from msgspec import Struct, to_builtins
+from msgspec import field, to_builtins
 
-from shelf_index.state.evidence import deciding
+from shelf_index.state.base import Record
+from shelf_index.state.evidence import Evidence, Kind, Status, deciding
 from shelf_index.wheel_names import split_wheel_name
 
 SHORT_DIGEST = 10
 
-Status = Literal["passed", "failed", "not run"]
-EvidenceKind = Literal["load", "gpu", "suite"]
+EvidenceKind = Kind
 Tested = Status | Literal["uploaded", "none"]
-
-
-class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    pass
-
-
-class Evidence(Record, frozen=True):
-    kind: EvidenceKind
-    status: Status
-    image: str = ""
-    arch: str = ""
-    detail: str = ""
-    at: str = ""  # ISO 8601, UTC, like every time here
-    gpu: str = ""  # the model that it ran on
-    seconds: float | None = None
-    log: str = ""  # a path in the store
-    junit: str = ""  # a path in the store
-    facts: dict[str, Any] = {}  # counts, failing ids and the like, as plain data
-
-    def __hash__(self) -> int:
-        """Entries are keys of dictionaries, and `facts` cannot be hashed."""
-        return hash((self.kind, self.status, self.image, self.arch, self.at))
-
-    def describe(self) -> dict[str, Any]:
-        always = {name: getattr(self, name) for name in ("kind", "status", "image", "arch", "detail", "at")}
-        return always | dict(to_builtins(self))
 
 
 class DebugFile(Record, frozen=True):
@@ -88,7 +58,8 @@ class Entry(Record, frozen=True):
     collecting: bool = False
     replaced: bool = False  # by a later build for the same Python, whose tags serve fewer Pythons
     only_for: tuple[str, ...] = ()  # the Pythons that lack this dependency, unless all do
-    unused: tuple[str, ...] | None = None  # patterns of binaries that the image never loads; None if not recorded
+    unused: tuple[str, ...] | None = None  # patterns of binaries that the image never loads
+    jit: bool = False  # it may cover its arch only through JIT
     by: str = ""  # the user or the token that published it
     debug: tuple[DebugFile, ...] = ()
 
@@ -141,6 +112,9 @@ class Entry(Record, frozen=True):
             return result.status
         return "not run" if self.has_suite else "none"
 
+    def tests_in(self, image: str | None) -> dict[str, Tested]:
+        return {"GPU test": self.gpu_test_in(image), "suite": self.suite_in(image)}
+
     def path(self, channel: str) -> str:
         return f"{channel}/blobs/{self.sha256}/{self.filename}"
 
@@ -152,6 +126,8 @@ class Entry(Record, frozen=True):
         described["evidence"] = [result.describe() for result in self.evidence]
         if self.unused is not None:
             described["unused"] = self.unused
+        if self.jit:
+            described["jit"] = True
         if self.has_suite:
             described["suite"] = self.suite_in(image)
         if self.by:
@@ -168,8 +144,10 @@ _DESCRIBED = (
 
 
 class Project(Record, frozen=True, dict=True, gc=True):
-    wheels: dict[str, Entry] = {}
-    retired: dict[str, str] = {}  # the digest of each collected filename, to which it stays bound
+    wheels: dict[str, Entry] = field(default_factory=dict)
+    retired: dict[str, str] = field(
+        default_factory=dict
+    )  # the digest of each collected filename, to which it stays bound
     generation: int = 0  # when its page last changed
 
     @cached_property
@@ -209,13 +187,20 @@ class Release(Record, frozen=True):
     created: Action  # its reason is the release note
     base_url: str  # for the files that need absolute addresses
     files: tuple[Entry, ...]  # where two wheels of a project fit a Python, the earlier one serves it
-    runtime_env: dict[str, str] = {}
+    runtime_env: dict[str, str] = field(default_factory=dict)
     resolved_for: tuple[str, ...] | None = None  # the requirements behind its dependencies; None if never resolved
     allow_untested: str | None = None
-    origin: dict[str, Any] = {}
+    origin: dict[str, Any] = field(default_factory=dict)
     format: int = 1  # that of the store when it was created. Its files for machines are rendered as they were then
     image: str | None = None  # that it is meant for: NAME@ID, or the name alone if it was not at hand
     check: tuple[Check, ...] | None = None  # None if it was not checked
+    unchecked: str | None = None  # why it was released without the whole check
+    # The reasons that were given, by project:
+    allow_failed: dict[str, str] = field(default_factory=dict)  # for a failed test
+    allow_lacking: dict[str, str] = field(
+        default_factory=dict
+    )  # for an imported wheel that lacks what its recipe expects
+    sound: dict[str, str] = field(default_factory=dict)  # for a wheel that was new in a withdrawn release
     # These and `base_url` can change, so they come from its summary.
     withdrawn: Action | None = None
     retired: Action | None = None
@@ -233,6 +218,11 @@ class Release(Record, frozen=True):
     def content(self) -> frozenset[tuple[str, str]]:
         """What makes two releases the same. Dependencies follow from it."""
         return frozenset((entry.filename, entry.sha256) for entry in self.files if entry.kind != "dependency")
+
+    @property
+    def has_failure(self) -> bool:
+        """Whether a test had failed when it was made."""
+        return any("failed" in wheel.tests_in(self.image).values() for wheel in self.wheels)
 
     @property
     def torch(self) -> str | None:
@@ -256,6 +246,7 @@ class Summary(Record, frozen=True):
     restored_at: str = ""  # when a withdrawal was last taken back
     retired: Action | None = None
     generation: int = 0
+    has_failure: bool = False  # no alias then moves to it by itself
 
     @property
     def status(self) -> str:
@@ -267,7 +258,13 @@ class Summary(Record, frozen=True):
 def summary_of(release: Release) -> Summary:
     held = " ".join(entry.short_digest for entry in release.files)
     facts = release.created.at, release.base_url, held, len(release.wheels), release.torch
-    return Summary(*facts, withdrawn=release.withdrawn, retired=release.retired, generation=release.generation)
+    return Summary(
+        *facts,
+        withdrawn=release.withdrawn,
+        retired=release.retired,
+        generation=release.generation,
+        has_failure=release.has_failure,
+    )
 
 
 class Move(Record, frozen=True):

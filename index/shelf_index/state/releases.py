@@ -82,17 +82,20 @@ def follow(state: ChannelState, name: str, action: Action, warnings: tuple[str, 
     """Sends a series' alias to its highest release, whatever the torch, and lets it follow from there."""
     if not is_series(name):
         raise UsageError(f"{name} has no series to follow", f"Only an alias like {state.name}-v0.5.x can follow")
-    candidates = series_of(state, name)
+    candidates = [tag for tag in series_of(state, name) if not state.releases[tag].has_failure]
     if not candidates:
         raise UsageError(f"{name} has no release to follow", f"See `shelf release list {state.name}`")
     return _moved(state, name, Move(candidates[-1], action, warnings), follows=True)
 
 
 def series_of(state: ChannelState, name: str) -> list[str]:
-    """Its tags, lowest first, without the withdrawn and the retired."""
-    return in_order(
-        tag for tag, summary in state.releases.items() if not summary.status and parse_tag(tag).series == name
-    )
+    """The tags that its alias may follow, lowest first. One with a failed test is among them only while it is there."""
+    tags = []
+    for tag, summary in state.releases.items():
+        is_passed_over = summary.status or (summary.has_failure and tag != state.tag_of(name))
+        if not is_passed_over and parse_tag(tag).series == name:
+            tags.append(tag)
+    return in_order(tags)
 
 
 def find_summary(state: ChannelState, tag: str) -> Summary:

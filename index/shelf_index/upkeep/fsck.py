@@ -12,7 +12,8 @@ from shelf_index.channel import Channel
 from shelf_index.kernels import decode_table
 from shelf_index.pages.layout import Layout
 from shelf_index.recovery import recover
-from shelf_index.state.channel_state import FORMAT, ChannelState
+from shelf_index.state.channel_state import ChannelState
+from shelf_index.state.formats import awaits_upgrade
 from shelf_index.state.records import Entry, Summary
 from shelf_index.state.releases import with_summary
 from shelf_index.stores import Store
@@ -63,7 +64,7 @@ def fix(channel: Channel, findings: list[Finding], address: Address) -> list[str
             state, losses[:] = recovered.state, recovered.losses
         for tag, summary in state.releases.items():
             state = with_summary(state, tag, replace(summary, base_url=address(summary)))
-        return replace(state) if state.format < FORMAT else state
+        return state
 
     broken = {finding.key for finding in findings}
     files, state = channel.release_files, channel.commit(mended, recovering=True)
@@ -103,6 +104,8 @@ def _check_pages(channel: Channel, state: ChannelState) -> Iterator[Finding]:
     layout = Layout(channel)
     for group in [*chain.from_iterable(layout.stages(state, 0)), layout.root_pages]:
         for key, data in group(state).items():
+            if awaits_upgrade(state, key):
+                continue
             stored = channel.store.read(key)
             if stored is None or stored.data != data:
                 yield Finding(key, "stale page" if stored else "missing page")

@@ -70,8 +70,12 @@ def find_garbage(channel: Channel, keep: int, min_age: float) -> list[Garbage]:
 
 
 def old_builds(state: ChannelState, keep: int) -> list[Entry]:
-    """All but the last `keep` of each project and Python, the current ones, and those that a release holds."""
+    """All but the last `keep` of each project and Python, the current ones, and those that a release holds.
+
+    A yanked wheel stays too: it is how its code is known when that comes again.
+    """
     held = state.held | {wheel.short_digest for wheel in state.current()}
+    held.update(wheel.short_digest for wheel in state.wheels() if wheel.yanked is not None)
     newer: Counter[tuple[str, ...]] = Counter()
     old = []
     for wheel in newest_first(state.wheels()):

@@ -10,7 +10,7 @@ from shelf_index import blobs
 from shelf_index.channel import Channel, Named
 from shelf_index.kernels import encode_table
 from shelf_index.notify import Notify
-from shelf_index.state.channel_state import FORMAT, ChannelState
+from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.merge import merge, part_of, wanted_wheels
 from shelf_index.state.records import Entry
 from shelf_index.stores import Store
@@ -44,7 +44,8 @@ def sync(source: Named, store: Store, base_url: str, notify: Notify, *, verify: 
 
             if entry.targets and (verify or key + blobs.KERNELS not in sizes):
                 _copy_kernels(source.channel, entry, store)
-            _copy_attachments(source.channel, entry, store, sizes)
+            for known_as in {entry, source.state.up_to_date(entry)}:
+                _copy_attachments(source.channel, known_as, store, sizes)
 
     def change(state: ChannelState) -> ChannelState:
         taken = [target.already_released(release, state) or replace(release, base_url=base_url) for release in releases]
@@ -52,8 +53,7 @@ def sync(source: Named, store: Store, base_url: str, notify: Notify, *, verify: 
 
     target.add([entry.sha256 for entry in files.values()], put_blobs, change)
     filed = target.release_files.filed_tags()
-    if target.read().format == FORMAT:
-        target.release_files.file(release for release in releases if release.tag not in filed)
+    target.release_files.file(release for release in releases if release.tag not in filed)
     return copied
 
 

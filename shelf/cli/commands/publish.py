@@ -16,6 +16,7 @@ from shelf.cli.options import CHANNEL, Exclude, Unused
 from shelf.cli.wheel_files import Jit
 from shelf.config.settings import Settings, load_settings
 from shelf.releases.forward import forward
+from shelf.releases.waivers import Waivers, parse_waivers
 from shelf_index.channel import Entry
 from shelf_index.errors import UsageError
 from shelf_index.state.pythons import first_for_each_python
@@ -31,14 +32,20 @@ def run(
     exclude: Exclude = None,
     unused: Unused = None,
     jit: Jit = False,
+    allow_failed: options.AllowFailed = None,
+    unchecked: options.Unchecked = None,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
 
+    if (allow_failed or unchecked) and not repository_url:
+        raise UsageError("--allow-failed and --unchecked are for sending a release on", "Add --repository-url")
     if channel and not repository_url:
         _publish(load_settings(store), channel, files, exclude or [], unused or [], jit, as_json)
     elif repository_url and not channel:
-        _forward(load_settings(store), repository_url, files, as_json)
+        _forward(
+            load_settings(store), repository_url, files, parse_waivers(None, unchecked, allow_failed, None), as_json
+        )
     else:
         raise UsageError("Give either --channel or --repository-url", "As in: shelf publish FILE -c rocm10-gfx950")
 
@@ -67,9 +74,9 @@ def _publish(
         output.result(f"\nInstall with:\n  {shlex.join(install_command(settings, name, latest))}")
 
 
-def _forward(settings: Settings, url: str, files: list[Path], as_json: bool) -> None:
+def _forward(settings: Settings, url: str, files: list[Path], waivers: Waivers, as_json: bool) -> None:
 
-    sent = forward(open_store(settings), [str(file) for file in files], url, output.note)
+    sent = forward(open_store(settings), [str(file) for file in files], url, waivers, output.note)
     if as_json:
         output.result_json({"files": [asdict(file) for file in sent]})
     else:

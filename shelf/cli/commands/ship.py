@@ -16,9 +16,10 @@ from shelf.cli import build_report, options, output, ship_report
 from shelf.cli.build_run import carry_out
 from shelf.config.settings import load_settings
 from shelf.gpu import detect_gpus, parse_archs
-from shelf.releases.create import parse_waiver, scratch_folder
-from shelf.releases.ship import blocking, release_all
+from shelf.releases.create import scratch_folder
+from shelf.releases.ship import blocking, failure_flags, release_all
 from shelf.releases.shipment import Order, Shipment, obstacles, plan_shipment
+from shelf.releases.waivers import parse_waivers
 from shelf.support.names import parse_pythons
 from shelf_index.errors import ShelfError, UsageError
 from shelf_index.notify import silent
@@ -33,6 +34,9 @@ def run(
     shards: flags.Shards = None,
     jobs: flags.Jobs = None,
     allow_untested: options.AllowUntested = None,
+    allow_failed: options.AllowFailed = None,
+    unchecked: options.Unchecked = None,
+    sound: options.Sound = None,
     note: Annotated[str, typer.Option(help="Kept in the manifests.")] = "",
     accept_loss: flags.AcceptLoss = False,
     upgrade_requirements: flags.UpgradeRequirements = False,
@@ -50,7 +54,8 @@ def run(
         raise UsageError("ship takes one version, and shelf.toml names the recipes", "As in: shelf ship v0.5.18")
     chosen = parse_archs([*(archs or ()), *more_archs]), parse_pythons([*(pythons or ()), *more_pythons])
     earlier = saved.read(plan_file) if plan_file else None
-    order = Order(versions[0], toolchain, *chosen, note, parse_waiver(allow_untested), offline, earlier)
+    waivers = parse_waivers(allow_untested, unchecked, allow_failed, sound)
+    order = Order(versions[0], toolchain, *chosen, note, waivers, offline, earlier)
     base = Request(
         recipes=[], archs=[], accept_loss=accept_loss, upgrade_requirements=upgrade_requirements, shards=shards
     )
@@ -77,6 +82,8 @@ def run(
             if as_json:
                 ship_report.print_outcomes(shipment, results, [], as_json)
             output.note("\nNo tag was taken. The same command continues, and compiles only what changes.")
+            if waiving := failure_flags(shipment, failed):
+                output.note(f"To release in spite of a failed test, with no alias following: {waiving}")
             raise typer.Exit(exit_code(failed))
         ship_report.print_outcomes(shipment, results, release_all(shipment, results, scratch, output.note), as_json)
 
@@ -89,5 +96,7 @@ def _obstacles(shipment: Shipment, executor: flags.Executor, jobs: int | None) -
 
 def _as_one(errors: list[ShelfError]) -> ShelfError:
     gravest = max(errors, key=lambda error: error.exit_code)
-    hints = dict.fromkeys(error.hint for error in errors)
-    return type(gravest)("\n".join(error.message for error in errors), ". ".join(hints))
+    hints = dict.fromkeys(error.hint for error in errors if error.hint)
+    merged = ShelfError("\n".join(error.message for error in errors), ". ".join(hints))
+    merged.exit_code = gravest.exit_code
+    return merged

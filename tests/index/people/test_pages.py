@@ -13,12 +13,13 @@ from shelf_index.people.pages import MOST_PROJECTS, NEWS, page_of
 from shelf_index.stores import open_location
 from tests.helpers.binaries import gpu_library
 from tests.helpers.servers import serving
-from tests.helpers.stores import CHANNEL, PYTHON, TORCH, Venv, publish_build
+from tests.helpers.stores import CHANNEL, PYTHON, TORCH, UNCHECKED, Venv, publish_build
 from tests.helpers.wheels import make_wheel
 
 OLD, TAG = f"{CHANNEL}-v0.5.9", f"{CHANNEL}-v0.5.10"
 MARKUP = '"><img src=x onerror="document.title=1"></p><script>document.title=1</script>'
 NAMES = (CHANNEL, OLD, TAG, f"{CHANNEL}-stable")
+SOUND = [f"--sound={project}=not at fault" for project in ("apex", "gone", "saver")]
 
 
 @pytest.fixture(scope="module")
@@ -56,13 +57,13 @@ def store(shelf, request, monkeypatch, tmp_path):
     publish_build(store, "apex", "1.0+lab.1", files=files, torch=TORCH)
     publish_build(store, "gone", python="py3")
     publish_build(store, "saver", python="cp310-abi3")
-    shelf("release", "create", OLD, "--no-deps")
+    shelf("release", "create", UNCHECKED, OLD, "--no-deps")
     evidence = [Evidence("load", "passed", MARKUP, "gfx950"), Evidence("gpu", "failed", "image", "gfx950", MARKUP)]
     publish_build(store, "apex", "1.1+lab.2", files=files, torch=TORCH, evidence=evidence, runtime_env={"A": MARKUP})
     shelf("publish", make_wheel("dist", "router", "0.3"), "--channel", CHANNEL)
     Path(asset := "<b>gateway #1.tar.gz").write_bytes(b"a tarball")
     flags = ["--drop", "gone", "--asset", asset, "--note", MARKUP, "--allow-untested", MARKUP, "--no-deps"]
-    shelf("release", "create", TAG, *flags)
+    shelf("release", "create", UNCHECKED, TAG, *flags, "--allow-failed", f"apex={MARKUP}")
     shelf("release", "point", f"{CHANNEL}-stable", TAG, "--reason", MARKUP)
     shelf("release", "withdraw", OLD, "--reason", MARKUP)
     return store
@@ -83,8 +84,8 @@ def copied(page, number=0):
 def test_from_the_front_page_of_a_bare_bucket_to_an_install(page, store, tmp_path):
     page.goto(f"{store.url}/index.html")
     assert [row[:4] for row in rows(page, ".releases")] == [
-        [TAG, "stable v0.5.x", TORCH, "3"],
-        [f"{OLD} withdrawn", "\N{EN DASH}", TORCH, "3"],
+        [f"{TAG} failed test", "stable", TORCH, "3"],
+        [f"{OLD} withdrawn", "v0.5.x", TORCH, "3"],
     ]
     page.get_by_role("link", name=CHANNEL, exact=True).click()
     assert f"--index-url {store.url}/{CHANNEL}/simple/ apex" in copied(page)
@@ -168,7 +169,7 @@ def test_one_click_tells_how_a_wheel_was_made(page, store):
 
 def test_a_later_release_never_changes_an_earlier_page(shelf, store):
     before = store.read(f"{TAG}/index.html").data
-    shelf("release", "create", f"{OLD}-r2", "--from", OLD, "--no-deps")
+    shelf("release", "create", UNCHECKED, f"{OLD}-r2", "--from", OLD, "--no-deps", *SOUND)
     channel = Channel(store, CHANNEL)
     assert page_of(channel, channel.read(), TAG) == before
     assert f"{OLD}-r2" in store.read("index.html").data.decode()

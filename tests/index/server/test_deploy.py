@@ -11,7 +11,7 @@ import requests
 
 from shelf.support.pip_config import pip_settings
 from tests.helpers.servers import JSON, eventually, login, nginx_with, uv_publish
-from tests.helpers.stores import BIN, CHANNEL, publish_build
+from tests.helpers.stores import BIN, CHANNEL, UNCHECKED, publish_build
 from tests.helpers.wheels import make_wheel
 from tests.rig import debian
 from tests.rig.cache import run, which
@@ -61,7 +61,7 @@ def test_a_build_with_a_secret_mount_keeps_the_token_out_of_the_image(
     shelf, podman, rocm_image, image, store, serve, new_token, monkeypatch, tmp_path
 ):
     publish_build(store, "apex", "1.0+lab.1", python="py3")
-    shelf("release", "create", f"{CHANNEL}-v1.0")
+    shelf("release", "create", UNCHECKED, f"{CHANNEL}-v1.0")
     token = new_token("images")
     monkeypatch.setenv("SHELF_PUBLIC_URL", serve().url)
     (context := tmp_path / "context").mkdir()

@@ -14,7 +14,7 @@ from shelf_index.server import fresh
 from shelf_index.server.pages import HTML, SIMPLE_HTML, SIMPLE_JSON, negotiate
 from shelf_index.stores import open_location
 from tests.helpers.servers import JSON, eventually, serving
-from tests.helpers.stores import CHANNEL, Venv, overwrite, page, publish_build
+from tests.helpers.stores import CHANNEL, UNCHECKED, Venv, overwrite, page, publish_build
 from tests.helpers.wheels import make_wheel
 
 TAG = f"{CHANNEL}-v0.5.18"
@@ -28,7 +28,7 @@ def blob(entry):
 @pytest.mark.parametrize("store", ["folder", "bucket"], indirect=True)
 def test_pip_and_uv_install_from_a_closed_store(shelf, store, serve, new_token, tmp_path):
     publish_build(store, "apex", "1.0+lab.gfx950.1")
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     publish_build(store, "apex", "2.0+lab.gfx950.2")
     token, server = new_token("images"), serve()
     (netrc := tmp_path / "netrc").write_text(f"machine 127.0.0.1 login __token__ password {token}\n")
@@ -55,7 +55,7 @@ def wheel():
 def server(shelf, serve, wheel):
     """Serves a release of the wheel, and two later versions that are yanked."""
     shelf("publish", wheel, "--channel", CHANNEL)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     for version, reason in (("2.9", "<b>slow</b>"), ("3.0", "")):
         shelf("publish", make_wheel("dist", "flash_attn", version), "--channel", CHANNEL)
         shelf("yank", f"flash-attn=={version}", "--channel", CHANNEL, "--reason", reason)
@@ -173,13 +173,13 @@ def test_files_in_a_bucket_go_out_as_short_presigned_redirects(store, serve):
 @pytest.mark.parametrize("store", ["bucket"], indirect=True)
 def test_replicas_show_anyones_publish(shelf, store, serve):
     publish_build(store, "apex", "1.0")
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     replicas, alias = [serve(), serve()], f"{CHANNEL}-v0.5.x"
     assert [len(server.files("apex")) for server in replicas] == [1, 1]
 
     entry = publish_build(store, "apex", "2.0")
     assert replicas[0].status(blob(entry)) == 302  # at once, since another replica may already link to it
-    shelf("release", "create", f"{CHANNEL}-v0.5.19")
+    shelf("release", "create", UNCHECKED, f"{CHANNEL}-v0.5.19")
     publish_build(store, "apex", "1.0", channel="new-gfx942")
     for server in replicas:
         eventually(lambda server=server: "new-gfx942" in server.get("/").text)
@@ -236,7 +236,7 @@ def test_a_damaged_channel_fails_alone(store, serve):
 def test_the_public_url_goes_into_absolute_links_and_sigterm_ends_cleanly(shelf, tmp_path):
     store = open_location(str(tmp_path / ".shelf/store"))
     publish_build(store)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     generation = Channel(store, CHANNEL).read().generation
     with serving(env={"SHELF_PUBLIC_URL": "https://wheels.example.com/gpu/"}) as server:
         assert server.url.startswith("http://127.0.0.1:")

@@ -7,7 +7,7 @@ import requests
 
 from shelf_index import tokens
 from tests.helpers.servers import eventually
-from tests.helpers.stores import CHANNEL, Faults, overwrite, publish_build, race
+from tests.helpers.stores import CHANNEL, UNCHECKED, Faults, overwrite, publish_build, race
 from tests.helpers.wheels import make_wheel
 
 TAG = f"{CHANNEL}-v1.0"
@@ -73,7 +73,7 @@ def test_racing_commands_lose_nothing_and_the_read_policy_hides_the_hashes(store
 
 def test_the_first_token_closes_the_server_for_good(shelf, store, serve, new_token):
     entry = publish_build(store)
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     paths = ["/", f"/{TAG}/", INDEX, f"{INDEX}apex/", f"/{TAG}/requirements.txt", f"/{TAG}/manifest.json"]
     paths += [f"/{entry.path(CHANNEL)}{end}" for end in ("", ".metadata")]
     server = serve()
@@ -116,7 +116,7 @@ def test_tokens_that_cannot_be_read_close_the_server(store, serve, new_token):
 def test_a_token_can_be_limited_to_channels_and_in_time(shelf, store, serve, new_token):
     ours, theirs = publish_build(store), publish_build(store, channel=f"{CHANNEL}-big-gfx942")
     publish_build(store, channel="other-gfx942")
-    shelf("release", "create", TAG)
+    shelf("release", "create", UNCHECKED, TAG)
     token, server = new_token("team", "--channel", CHANNEL, "--upload"), serve()
 
     for path in (INDEX, f"/{TAG}/simple/apex/", f"/{CHANNEL}-v1.0.x/", f"/{ours.path(CHANNEL)}"):

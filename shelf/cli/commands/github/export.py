@@ -8,6 +8,7 @@ import typer
 from shelf.cli import options, output
 from shelf.config.settings import load_settings
 from shelf.github.exporting import Export, export_release
+from shelf.releases.waivers import parse_waivers
 from shelf.support.names import parse_python
 
 
@@ -17,11 +18,14 @@ def run(
     python: Annotated[str | None, typer.Option(metavar="3.12", help="Where the release serves several.")] = None,
     latest: Annotated[bool, typer.Option("--latest", help="Make it the repository's latest release.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Compare with GitHub, and change nothing.")] = False,
+    allow_failed: options.AllowFailed = None,
+    unchecked: options.Unchecked = None,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
     chosen = None if python is None else parse_python(python)
-    request = Export(tag, repository, chosen, latest=latest, dry_run=dry_run)
+    waivers = parse_waivers(None, unchecked, allow_failed, None)
+    request = Export(tag, repository, chosen, latest=latest, dry_run=dry_run, waivers=waivers)
     exported = export_release(load_settings(store), request, output.note)
     if as_json:
         output.result_json(asdict(exported))

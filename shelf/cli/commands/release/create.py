@@ -10,6 +10,7 @@ from shelf.cli import options, output
 from shelf.cli.release_report import print_files, print_install
 from shelf.config.settings import load_settings
 from shelf.releases import create, manage
+from shelf.releases.waivers import parse_waivers
 from shelf.support.names import parse_pythons, split_list
 
 
@@ -27,6 +28,9 @@ def run(
     python: Annotated[list[str] | None, typer.Option(metavar="3.12", help="Only wheels for these Pythons.")] = None,
     note: Annotated[str, typer.Option(help="Kept in the manifest.")] = "",
     allow_untested: options.AllowUntested = None,
+    allow_failed: options.AllowFailed = None,
+    unchecked: options.Unchecked = None,
+    sound: options.Sound = None,
     no_deps: Annotated[bool, typer.Option("--no-deps", help="Do not add the wheels that the image lacks.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the set, and change nothing.")] = False,
     store: options.Store = None,
@@ -42,7 +46,7 @@ def run(
         pythons=parse_pythons(python or ()),
         uploads=[create.asset(path) for path in assets or ()],
         note=note,
-        allow_untested=allow_untested,
+        waivers=parse_waivers(allow_untested, unchecked, allow_failed, sound),
         dependencies=not no_deps,
         dry_run=dry_run,
     )

@@ -12,6 +12,7 @@ from shelf.cli.options import Name
 from shelf.config.settings import load_settings
 from shelf.releases.dockerfile import dockerfile
 from shelf.releases.manage import find_release
+from shelf_index.errors import Conflict
 
 
 def run(
@@ -23,6 +24,9 @@ def run(
 
     settings = load_settings(store)
     named, release = find_release(open_store(settings), name)
+    if release.retired or (release.withdrawn and named.name != release.tag):
+        hint = "Take another release, or move the alias with `shelf release point`"
+        raise Conflict(f"{release.tag} is {named.state.releases[release.tag].status}", hint)
     for caution in cautions(named.state, release):
         output.note(caution)
     base = base_url(settings)

@@ -11,7 +11,6 @@ from shelf.config.settings import load_settings
 from shelf.releases import manage
 from shelf.releases.families import alias_beside, family
 from shelf_index.errors import UsageError
-from shelf_index.notify import silent
 
 
 def run(
@@ -34,10 +33,7 @@ def run(
     elif names is None:
         moved = [manage.point(opened, alias, tag, reason, output.note)]
     else:
-        moves = {
-            alias_beside(manage.find_usable_release(opened, each, silent)[0].channel.name, alias): each
-            for each in names
-        }
+        moves = {alias_beside(manage.find_usable_release(opened, each)[0].channel.name, alias): each for each in names}
         moved = [manage.point(opened, name, target, reason, output.note) for name, target in moves.items()]
     if as_json:
         described = [manage.describe_alias(state, name) for name, state in moved]

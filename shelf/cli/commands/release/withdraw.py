@@ -49,6 +49,9 @@ def _advise(named: Named, suspects: list[str]) -> None:
             f"warning: {alias} still points at it, and installs from it now fail. Run: shelf release point {alias} TAG"
         )
     if suspects:
-        output.note("These wheels were new in it. Yank the one at fault, or the next release takes it again:")
+        output.note("These wheels were new in it. Yank the one at fault; a later release needs --sound for the others:")
     for filename in suspects:
-        output.note(f"  {shlex.join(['shelf', 'yank', filename, '-c', named.channel.name])}")
+        if named.state.find(filename):
+            output.note(f"  {shlex.join(['shelf', 'yank', filename, '-c', named.channel.name])}")
+        else:
+            output.note(f"  {filename} was included or imported, so take it out of the set")
