@@ -20,6 +20,7 @@ from tests.rig.images import ROCM_PYTHONS, rocm_image
 from tests.rig.minio import minio
 
 KERNEL_FILES, EXTENSIONS = 50, 12
+NO_SIGNALS = "--sig-proxy=false"  # podman fails if it passes on the signal for a turn as its container ends
 FIRST, SECOND = ROCM_PYTHONS
 FIRST_CELL = ("heavy", "--arch", "gfx950", "--python", FIRST)
 
@@ -38,7 +39,7 @@ def _configure(project, **toolchain):
 
 
 def _many_extensions(project):
-    _configure(project, image=rocm_image(), engine="podman")
+    _configure(project, image=rocm_image(), engine="podman", engine_args=[NO_SIGNALS])
     source = kernel_heavy.write(project / "recipes/heavy", EXTENSIONS, one_each=True)
     tools, cold, _, (bare,) = _first_build(project, _bare_command(project, source))
     _, warm = _build(project, "--python", FIRST, "--env", "AGAIN=1")
@@ -59,7 +60,7 @@ def _many_kernels(project):
     with (source.parent / "recipe.toml").open("a") as recipe:
         recipe.write("toolchain.rig.build.network = true\n")
     with minio() as server, patch.dict(os.environ, server.env, SHELF_STORE=f"s3://{server.new_bucket()}/shelf"):
-        _configure(project, image=rocm_image(), engine="podman")
+        _configure(project, image=rocm_image(), engine="podman", engine_args=[NO_SIGNALS])
         tools, cold, first, (bare,) = _first_build(project, _bare_command(project, source))
         confirming, _ = _build(project, "--python", FIRST)
         second, _ = _build(project, "--python", SECOND)
@@ -129,6 +130,7 @@ def _bare_command(project, source):
         "podman",
         "run",
         "--rm",
+        NO_SIGNALS,
         "--network=none",
         f"--volume={bare}:/bare",
         *(f"--env={v}" for v in variables),

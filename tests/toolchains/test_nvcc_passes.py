@@ -14,7 +14,8 @@ FOLDERS = [f"-I/an/include/folder/with/a/long/name/{number}" for number in range
 
 
 def preprocess(nvcc, *flags):
-    Path("k.cu").write_text("int mark = __CUDA_ARCH__ + MARK;\n")
+    """The word incbin has it print the whole text, and not only its digest."""
+    Path("k.cu").write_text("int mark = __CUDA_ARCH__ + MARK;\nint incbin;\n")
     argv = [sys.executable, "-I", compiler.__file__, "preprocess", str(nvcc), *ARCHS, *FOLDERS, *flags, "-E", "k.cu"]
     return subprocess.run(argv, capture_output=True, text=True, check=False)
 

@@ -1,7 +1,7 @@
 """preprocess COMPILER ARGS...: preprocesses for ccache, which finds an object by the hash of this output.
 
-It adds what the plain output lacks. One is the digest of each file that was read, since columns and checksums in an
-object depend on white space and comments. The other is nvcc's passes, of which `nvcc -E` shows just one.
+The output is a digest of more than a plain run shows. It covers the bytes of each file that was read, since columns and
+checksums in an object depend on white space and comments. And it covers every pass, of which `nvcc -E` shows just one.
 """
 
 import codecs
@@ -9,9 +9,10 @@ import hashlib
 import os
 import sys
 
-from shelf.inside.compiling.arguments import is_nvcc, option
+from shelf.inside.compiling.arguments import is_device_code, is_nvcc, option
 from shelf.inside.compiling.files import FILE_TIME, content_digest
 
+_ONE_SIDE = ("-device-only", "-host-only")
 _FILE_BEGINS = b'# 1 "'
 
 
@@ -22,14 +23,26 @@ def main() -> int:
         del arguments[arguments.index("-o") : arguments.index("-o") + 2]
     if is_nvcc(compiler):
         text, has_times = _nvcc_passes(compiler, arguments)
+    elif is_device_code(compiler, arguments) and not any(word.endswith(_ONE_SIDE) for word in arguments):
+        text, has_times = _clang_passes(compiler, arguments), False
     else:
         text, has_times = _printed_by([compiler, *arguments]), False
     if text is None:
         return 1  # ccache then compiles without the cache
     with open(output or sys.stdout.fileno(), "wb") as file:
-        file.write(text)
-        file.write(f'\n#pragma shelf sources "{_digest_of_files(text, has_times)}"\n'.encode())
+        # ccache must see a directive that embeds a file, so that it refuses the unit.
+        file.write(text if b"incbin" in text else b"")
+        file.write(f'\n#pragma shelf "{_digest_of_text(text)} {_digest_of_files(text, has_times)}"\n'.encode())
     return 0
+
+
+def _digest_of_text(text: bytes) -> str:
+    """Line markers name files, which may lie in a tree whose path differs from one builder to the next."""
+    tree = os.fsencode(os.environ.get("CCACHE_BASEDIR", "/shelf/work"))
+    if tree != b"/shelf/work":
+        lines = text.split(b"\n")
+        text = b"\n".join(line.replace(tree, b"/shelf/work") if line.startswith(b"# ") else line for line in lines)
+    return hashlib.sha256(text).hexdigest()
 
 
 def _digest_of_files(text: bytes, has_times: bool) -> str:
@@ -65,6 +78,17 @@ def _printed_by(argv: list[str]) -> bytes | None:
     with open(reading, "rb") as pipe:
         text = pipe.read()
     return None if os.waitpid(child, 0)[1] else text
+
+
+def _clang_passes(clang: str, arguments: list[str]) -> bytes | None:
+    """Asked for one side at a time, clang starts neither a second process nor its bundler."""
+    text = b""
+    for side in ("--cuda-device-only", "--cuda-host-only"):
+        printed = _printed_by([clang, *arguments, side, "-Qunused-arguments"])
+        if printed is None:
+            return None
+        text += printed
+    return text
 
 
 def _nvcc_passes(nvcc: str, arguments: list[str]) -> tuple[bytes | None, bool]:
