@@ -34,11 +34,18 @@ def machine_limits(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Pa
             math.ceil(quota[0] / quota[1]) for quota in (_numbers(folder / "cpu.max"), version_1) if len(quota) == 2
         ]
     # A cluster without cgroups still expects a job to keep to what it was given.
-    cores += [int(value) for value in [os.environ.get("SLURM_CPUS_PER_TASK", "")] if value.isdigit()]
-    memory += [
-        int(value) << 20 for value in [os.environ.get("SLURM_MEM_PER_NODE", "")] if value.isdigit() and int(value)
-    ]
+    if cpus := _slurm_number("SLURM_CPUS_PER_TASK"):
+        cores.append(cpus)
+    megabytes = _slurm_number("SLURM_MEM_PER_NODE")
+    megabytes = megabytes or _slurm_number("SLURM_MEM_PER_CPU") * (cpus or _slurm_number("SLURM_CPUS_ON_NODE"))
+    if megabytes:
+        memory.append(megabytes << 20)
     return Limits(min(cores), min(memory))
+
+
+def _slurm_number(name: str) -> int:
+    value = os.environ.get(name, "")
+    return int(value) if value.isdigit() else 0
 
 
 def _own_cgroups(root: Path, membership: Path) -> Iterator[Path]:

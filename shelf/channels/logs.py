@@ -1,6 +1,8 @@
 """Finds a cell's log, on this machine or in the store."""
 
 import gzip
+import io
+from typing import TextIO
 
 from shelf.channels.store import open_store
 from shelf.config.settings import Settings
@@ -11,8 +13,8 @@ from shelf_index.errors import StoreError, UsageError, did_you_mean
 _UPLOAD_SECONDS = 2  # the store's copy of this machine's own log is that much newer, and may be cut
 
 
-def read_log(settings: Settings, cell: str) -> bytes:
-    """The newer of this machine's and the store's."""
+def open_log(settings: Settings, cell: str) -> TextIO:
+    """The newer of this machine's and the store's, which keeps only the two ends of a long one."""
     store, local = open_store(settings), log_path(settings.cache, cell)
     try:
         remote = store.stat(log_key(cell))
@@ -21,9 +23,9 @@ def read_log(settings: Settings, cell: str) -> bytes:
             raise
         remote = None
     if local.exists() and not (remote and remote.modified > local.stat().st_mtime + _UPLOAD_SECONDS):
-        return local.read_bytes()
+        return local.open(encoding="utf-8", errors="replace")
     if stored := store.read(log_key(cell)):
-        return gzip.decompress(stored.data)
+        return gzip.open(io.BytesIO(stored.data), "rt", encoding="utf-8", errors="replace")
     raise UsageError(
         f"there is no log of {cell}", did_you_mean(cell, logged_cells(settings)) or "Nothing has been built yet"
     )

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from shelf.channels.names import stored_name
 from shelf.config.settings import Settings
+from shelf.support.secrets import scrub
 from shelf_index.channel import Named, channel_exists, list_channels, look_up, unknown_name
 from shelf_index.errors import ShelfError
 from shelf_index.names import is_name
@@ -39,8 +40,8 @@ def check_writable(store: Store) -> None:
 
 
 def storable(text: str) -> str:
-    """An argument that was not UTF-8 reaches Python with surrogates in it, which JSON cannot hold."""
-    return text.encode(errors="replace").decode()
+    """A user's reason or note, without secrets, and without the surrogates of an argument that was not UTF-8."""
+    return scrub(text.encode(errors="replace").decode())
 
 
 def find(store: Store, text: str) -> Named:

@@ -15,6 +15,7 @@ from shelf import __version__
 from shelf.cli import output
 from shelf.cli.loading import LazyGroup
 from shelf.cli.verbose import show_log
+from shelf.support.secrets import start_run
 from shelf_index.errors import ShelfError, StoreError
 
 app = typer.Typer(
@@ -47,6 +48,7 @@ def _shelf(
 def main() -> None:
     # A command makes many objects, in imports and states, and few cycles: collecting less saves a third of its time.
     gc.set_threshold(500_000)
+    start_run()
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -6,6 +6,8 @@ import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
+from shelf.support.secrets import scrub
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -18,7 +20,7 @@ def result(text: object = "") -> None:
 
 
 def note(text: object = "") -> None:
-    print(plain(text), file=sys.stderr, flush=True)
+    print(plain(scrub(str(text))), file=sys.stderr, flush=True)
 
 
 def result_json(value: object) -> None:

@@ -3,7 +3,6 @@
 import logging
 
 from shelf.cli import output
-from shelf.support.secrets import scrub
 
 _PACKAGES = ("shelf", "shelf_index")
 
@@ -11,7 +10,7 @@ _PACKAGES = ("shelf", "shelf_index")
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = record.levelname.lower()
-        output.note(scrub(f"{label}: {self.format(record)}"))
+        output.note(f"{label}: {self.format(record)}")
 
 
 def show_log(verbose: bool) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from shelf.config.catalog import load_recipe, recipe_folders
 from shelf.config.recipe import Recipe, RecipeFile
 from shelf.config.settings import Settings, SettingsFile, shipped_recipes
-from shelf.support.secrets import redact
+from shelf.support.secrets import scrub
 from shelf_index.errors import UsageError
 
 
@@ -18,7 +18,7 @@ class Listed:
     @property
     def source(self) -> str:
         source = self.recipe.source
-        return redact(f"{source.git} {source.rev}" if source.git else source.sdist or source.url or source.path or "")
+        return scrub(f"{source.git} {source.rev}" if source.git else source.sdist or source.url or source.path or "")
 
 
 def list_recipes(settings: Settings) -> tuple[list[Listed], dict[str, UsageError]]:

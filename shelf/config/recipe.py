@@ -170,6 +170,8 @@ class Build(Table):
     """Folders to put first in a variable such as CPATH. One of a missing {package:NAME} is left out."""
     unset: Annotated[list[Variable], WORDS] = []
     """Variables that the build must not see, from the image or from a lower layer."""
+    secrets: Annotated[list[Variable], WORDS] = []
+    """Variables that the build gets from your environment. Their values are written nowhere, and are not in the key."""
     config_settings: dict[str, Template] = {}
     """Passed to the build back end."""
     command: list[Template] = []
@@ -205,7 +207,7 @@ class Repair(Table):
     """Globs of more libraries that belong to the image, and are never bundled."""
     split_debug: bool = False
     """Move debug information out of the wheel's binaries, into files that the store keeps beside the wheel."""
-    drop: Texts = []
+    drop: Annotated[list[Template], ONE_OR_MANY] = []
     """Globs of files to leave out of the wheel. One that starts with `!` keeps what it matches."""
 
 
@@ -242,6 +244,8 @@ class Test(Table):
     """Installed for the suite only, with pytest, where the toolchain lacks them."""
     env: Env = {}
     """Set for the suite only."""
+    secrets: Annotated[list[Variable], WORDS] = []
+    """Variables that the suite and the GPU test get from your environment. Their values are written nowhere."""
     timeout: Duration = "30m"
     source: Source | None = None
     """Where the tests are, if the source that is built lacks them."""

@@ -35,7 +35,7 @@ def _check_source(source: Source, file: Path, table: str) -> None:
 
 
 def _check_axes(recipe: Recipe, file: Path) -> None:
-    for name in PLACEHOLDER.findall(" ".join(recipe.build.templates)):
+    for name in PLACEHOLDER.findall(" ".join([*recipe.build.templates, *recipe.repair.drop])):
         if name in ARCH_PLACEHOLDERS:
             axis = "arch"
         elif name == "python":

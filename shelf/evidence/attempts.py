@@ -104,7 +104,7 @@ def _check(
         return results, "\n".join(lines)
 
     results, log = attempt(wheels)
-    if not any(load.lacks_module for load in results.loads.values()):
+    if not any(load.lacks_package for load in results.loads.values()):
         return results, log
     # Only now, since most checks need nothing more, and fetching needs a network.
     if more := complete(wheels):

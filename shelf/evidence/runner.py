@@ -6,12 +6,15 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
+from shelf.config.credentials import declared_secrets
 from shelf.evidence.subjects import Subject
 from shelf.gpu import Gpu, vendor_of
 from shelf.support.hashing import file_digest
+from shelf.support.secrets import scrub
 from shelf.toolchains.base import Command, Mount
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Outcome, Watch
@@ -37,14 +40,16 @@ class Load(BaseModel):
     """From inside/check.py, as is the rest."""
 
     status: Status
-    detail: str
-    trace: str
+    detail: Annotated[str, AfterValidator(scrub)]
+    trace: Annotated[str, AfterValidator(scrub)]
     seconds: float
     is_shadowed: bool = False
 
     @property
-    def lacks_module(self) -> bool:
-        return self.detail.startswith(("ModuleNotFoundError", "PackageNotFoundError"))
+    def lacks_package(self) -> bool:
+        """Whether it missed a module or a library, which a requirement may bring."""
+        is_module = self.detail.startswith(("ModuleNotFoundError", "PackageNotFoundError"))
+        return is_module or (self.status == "failed" and "cannot open shared object file" in self.detail)
 
 
 class Unmet(BaseModel):
@@ -119,7 +124,10 @@ class Runner:
         # A container starts in its image's WORKDIR, from which `python -m` and `python -c` import first.
         cwd = None if self.environment.builder.is_disposable else ""
         arguments = [self.where("check.json")]
-        outcome = self.run("check", arguments, watch.also(lines.append), gpus=gpus, note_unmet=requirements, cwd=cwd)
+        tested = [subject for subject in self._wheels.subjects if subject.report.name in gpu_tests]
+        env = declared_secrets([name for subject in tested for name in subject.secrets], "test")
+        noting = watch.also(lines.append)
+        outcome = self.run("check", arguments, noting, gpus=gpus, note_unmet=requirements, cwd=cwd, env=env)
         if not (self.folder / "results.json").exists():
             last = f": {lines[-1]}" if lines else ""
             raise CannotCheck(f"the check ended with status {outcome.status}{last}", "`shelf -v` shows its output")

@@ -24,6 +24,7 @@ class Subject:
     smoke: bytes | None  # None for the copy in the wheel, if it has one
     env: Mapping[str, str]
     suite: Test | None
+    secrets: Sequence[str]  # the names of the variables that its tests need
 
 
 def subject_of(
@@ -38,7 +39,9 @@ def subject_of(
     skipped += [installed_path(name) for name in report.members if matches(name, unused)]
     smoke = recipe.smoke.read_bytes() if recipe and recipe.smoke else None
     env = record.runtime_env if record else {}
-    return Subject(replace(report, binaries=used), sorted(set(skipped)), smoke, env, _suite(record, recipe))
+    suite = _suite(record, recipe)
+    test = suite or (recipe.test if recipe else Test())
+    return Subject(replace(report, binaries=used), sorted(set(skipped)), smoke, env, suite, test.secrets)
 
 
 def recipe_behind(settings: Settings, report: WheelReport, options: Sequence[str] = ()) -> Recipe | None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from shelf.config.credentials import declared_secrets
 from shelf.config.recipe import Test
 from shelf.evidence.attempts import Attempt, matching_gpus, no_gpu, not_run
 from shelf.evidence.runner import WheelSet, running
@@ -68,7 +69,7 @@ def run_suite(
             watch.also(lines.append),
             gpus=usable,
             cwd="tests",
-            env=suite.env,
+            env=suite.env | declared_secrets(subject.secrets, "test"),
             timeout=parse_duration(suite.timeout) or None,
         )
         seconds = round(time.monotonic() - started, 1)
@@ -109,7 +110,7 @@ def _facts(outcomes: Mapping[str, str], known_failures: Mapping[str, str]) -> di
         "failed": len(failing),
         "known": counts["failed"] - len(failing),
         "skipped": counts["skipped"],
-        "failing": failing[:_IDS_KEPT],
+        "failing": list(map(scrub, failing[:_IDS_KEPT])),
         "known_failures": known,
         "now_passing": now_passing,
     }

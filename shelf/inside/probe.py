@@ -189,6 +189,13 @@ def programs(folders: list[str]) -> list[str]:
     return sorted(names)
 
 
+def roots_rustup() -> str:
+    """Images install Rust for root. Apptainer runs as another user, or with another home."""
+    is_named = "RUSTUP_HOME" in os.environ
+    is_apptainer = Path("/.singularity.d").is_dir()
+    return "/root/.rustup" if is_apptainer and not is_named and os.access("/root/.rustup", os.R_OK) else ""
+
+
 def main() -> None:
     installed = distributions()
     runtimes = {name: found for name, found in (("rocm", rocm()), ("cuda", cuda())) if found}
@@ -211,6 +218,7 @@ def main() -> None:
         "distributions": installed,
         "programs": programs(path),
         "package_folders": [folder for folder in sys.path if folder.endswith("-packages")],
+        "rustup_home": roots_rustup(),
         "cargo_home": os.environ.get("CARGO_HOME") or str(Path("~/.cargo").expanduser()),
         "watched": [*watched, *path, *sys.path, "/etc/ld.so.cache", "/opt/rocm", "/usr/local/cuda"],
     }

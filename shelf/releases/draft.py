@@ -19,6 +19,7 @@ from shelf.releases.declared import required_recipes
 from shelf.releases.dockerfile import fits_env_line
 from shelf.releases.target import Target, find_target
 from shelf.releases.waivers import Waivers
+from shelf.support.secrets import is_secret
 from shelf_index.blobs import Upload
 from shelf_index.channel import Channel, ChannelState, Entry
 from shelf_index.errors import Refused
@@ -158,7 +159,11 @@ class Draft:
             upload = self._upload_of(wheel)
             record = upload.build_record if upload else self.channel.build_record(wheel)
             for name, value in (record or {}).get("runtime_env", {}).items():
-                if not fits_env_line(name, value):
+                if is_secret(name, value):
+                    self.findings.append(
+                        f"{wheel.filename} holds a credential in runtime.env.{name}: revoke it, and build without it"
+                    )
+                elif not fits_env_line(name, value):
                     self.findings.append(
                         f"{wheel.filename} declares the variable {name!r}, which no Dockerfile can hold"
                     )

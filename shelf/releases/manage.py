@@ -6,7 +6,6 @@ from shelf.channels.listing import objections_to
 from shelf.channels.names import is_channel, stored_name
 from shelf.channels.store import find, storable
 from shelf.channels.user import current_user
-from shelf.support.secrets import scrub
 from shelf_index.channel import ChannelState, Named, now
 from shelf_index.errors import Conflict, UsageError
 from shelf_index.names import check_name, is_tag, parse_tag
@@ -18,7 +17,7 @@ from shelf_index.stores import Store
 
 
 def action(reason: str) -> Action:
-    return Action(current_user(), now(), scrub(storable(reason)))
+    return Action(current_user(), now(), storable(reason))
 
 
 def find_release(store: Store, name: str) -> tuple[Named, Release]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from packaging.utils import canonicalize_name
 
 from shelf.channels.store import storable
-from shelf.support.secrets import scrub
 from shelf_index.channel import Entry
 from shelf_index.errors import UsageError, did_you_mean
 
@@ -82,4 +81,4 @@ def _reason(flag: str, text: str | None) -> str | None:
         return None
     if not text.strip():
         raise UsageError(f"{flag} needs a reason", "The manifest keeps it")
-    return scrub(storable(text.strip()))
+    return storable(text.strip())

@@ -8,7 +8,7 @@ from shelf.config.recipe import Origin, Recipe
 from shelf.sources import archives, downloads, folders, git
 from shelf.support.cache import Cache, Kind
 from shelf.support.hashing import file_digest
-from shelf.support.secrets import redact
+from shelf.support.secrets import redact, scrub
 from shelf.wheels.record import SourceRecord
 from shelf_index.errors import Refused, UsageError
 
@@ -49,7 +49,7 @@ class SourceCache:
         if (remote, rev) not in self._git_pins:
             commit = git.resolve(remote, rev, self._folder, self._offline)
             tags = git.tags_of(remote, commit, self._folder, self._offline)
-            pin = SourceRecord(kind="git", location=redact(remote), digest=commit, rev=rev, tags=tags)
+            pin = SourceRecord(kind="git", location=scrub(remote), digest=commit, rev=rev, tags=tags)
             self._git_pins[remote, rev] = pin
         return self._git_pins[remote, rev]
 

@@ -6,6 +6,7 @@ import os
 import sys
 
 from shelf.support.programs import run_program
+from shelf.support.secrets import SHORTEST_SECRET, remember, secrets_in
 from shelf_index.errors import UsageError
 
 _SECTIONS = ("global", "download", "install", ":env:")
@@ -26,7 +27,10 @@ _KEYS = (
 
 def pip_settings() -> dict[str, str]:
     """By option name, from pip's files and variables."""
-    return dict(_listed(frozenset(os.environ.items())))
+    settings = dict(_listed(frozenset(os.environ.items())))
+    for value in settings.values():
+        remember(secrets_in(value), SHORTEST_SECRET)
+    return settings
 
 
 @functools.cache

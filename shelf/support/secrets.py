@@ -1,52 +1,133 @@
-"""Keeps credentials out of builds, logs and records."""
+"""Says what looks like a credential, and hides it. All that shelf writes or prints about a run passes `scrub`.
+
+Each pattern can start only where a word does, or is bounded, so the time is linear in the text.
+"""
 
 import os
 import re
+from collections.abc import Iterable
+from functools import cache
+from itertools import pairwise
+from typing import Any
+from urllib.parse import quote, unquote
 
-from shelf.support.hashing import digest_of
-
-SECRET_NAMES = r"(?i)(^|_)((SECRET|PASSWORD|PASSWD|CREDENTIALS?|(API|ACCESS|PRIVATE)_?KEY)(_|$)|(?<!PER_)TOKEN$)"
-_USERINFO = re.compile(r"(?<=://)(?<!ssh://)[^/\s]+@")
-# Libraries' errors often give a path and its query without the host.
-_QUERY = re.compile(r"(https?://[^\s?]+|/[^\s?/]*(?=\?[\w.-]+=))\?[^\s'\"]+")
-_AUTHORIZATION = re.compile(r"(?i)(authorization: *)(\w+ +)?[^\s'\"]+")
-_ASSIGNMENT = re.compile(r"([\w-]+)=\S+")
-_SHELF_TOKEN = re.compile(r"shelf_[0-9a-f]{32,}")
-_SHORTEST_SECRET = 8  # a shorter value, such as `1`, is also found where it is no secret
 HIDDEN = "(hidden)"
+SECRET_NAMES = (
+    r"(?i)^(?!.*_(FILE|PATH|DIR)$)(?!(.*_)?(PER|EOS|BOS|PAD|UNK|SEP|CLS|MASK|STOP)_TOKEN$)(.*_)?("
+    r"(SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|PRIVATE|SIGNING|AUTH|DEPLOY|LICENSE)_?KEY)(_|$)"
+    r"|(TOKEN|PAT|AUTH|AUTHTOKEN|PGPASSWORD)$)"
+)
+
+_SECRET_NAME = re.compile(SECRET_NAMES)
+_SECRET_PARAMETER = re.compile(r"(?i)key|sig|jwt|.*signature")
+_NO_SECRET = re.compile(r"(?i).{0,3}|true|false|none|auto|\d{1,7}|\$.*|/(run|etc|home|root|opt|var|tmp|mnt|usr)/.*")
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]{24,}")
+_USERINFO = re.compile(r"(?<=://)(?<!ssh://)([^/\s]+)@")
+_QUERY = re.compile(r"\?[\w.-]{1,64}=[^\s'\"]*")
+_AUTHORIZATION = re.compile(r"(?i)(authorization: {0,8})(?:\w{1,16} {1,8})?([^\s'\"]+)")
+_ASSIGNED = re.compile(r"(?<![\w.-])([\w.-]{1,100})(?::[A-Z]{4,8})?=['\"]?")  # CMake puts a type after the name
+_VALUE = re.compile(r"[^\s'\"&;,]*")
+_KNOWN_FORMS = re.compile(
+    r"(?<![A-Za-z0-9_-])(?:(?:gh[pousr]|hf|npm)_[A-Za-z0-9]{30,}|(?:github_pat_|glpat-|xox[abprs]-|pypi-AgE)[\w-]{20,}"
+    r"|sk-(?:ant|proj)-[\w-]{20,}|sk-[A-Za-z0-9]{40,}|(?:AKIA|ASIA)[A-Z0-9]{16}(?!\w)|shelf_[0-9a-f]{32,})"
+)
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY")
+SHORTEST_SECRET = 8  # a shorter value is also found where it is no secret
+_SHORTEST_DECLARED = 4
 
 
-def redact(text: str) -> str:
-    """`text` without the user and password of any URL in it. An ssh user is no secret, and is needed."""
-    return _USERINFO.sub("", text)
+def redact(url: str) -> str:
+    """Without its user and password, and still fit for use. An ssh user is no secret, and is needed."""
+    return _USERINFO.sub("", url)
 
 
 def is_secret(name: str, value: str) -> bool:
-    return bool(re.search(SECRET_NAMES, name)) or redact(value) != value
+    return bool(secrets_in(value, name))
+
+
+def secrets_in(text: str, name: str = "") -> list[str]:
+    """The parts of a text that look like credentials. `name` is that of the variable or setting which holds it."""
+    is_random_key = name.upper().endswith("_KEY") and _RANDOM.fullmatch(text)
+    if (_is_secret_name(name) and not _NO_SECRET.fullmatch(text)) or is_random_key or _PRIVATE_KEY.search(text):
+        return [text]
+    found = [login.rpartition(":")[2] or login for login in _USERINFO.findall(text) if "$" not in login]
+    found += [header[2] for header in _AUTHORIZATION.finditer(text) if "$" not in header[2]]
+    found += [text[start:end] for start, end in _assigned_secrets(text)]
+    return found + _KNOWN_FORMS.findall(text)
 
 
 def masked(name: str, value: str) -> str:
-    """Fit to be published. A name only looks secret, so a few bits still tell one value from another."""
-    if re.search(SECRET_NAMES, name):
-        return f"(hidden {digest_of(value)[:6]})"
-    return redact(value)
+    """Fit to be published."""
+    return HIDDEN if is_secret(name, value) else value
+
+
+def remember(values: Iterable[str], shortest: int = _SHORTEST_DECLARED) -> None:
+    """From now on `scrub` hides them, wherever they stand."""
+    _add(_known(), values, shortest)
+
+
+def start_run() -> None:
+    _known.cache_clear()
 
 
 def scrub(text: str) -> str:
-    """A line fit for a log: no login, signed query, token, or value of a variable that is named like a secret."""
-    text = _QUERY.sub(rf"\1?{HIDDEN}", redact(text))
+    """Without this run's secrets, and without whatever else looks like one."""
+    for value in sorted(_known(), key=len, reverse=True):
+        text = text.replace(value, HIDDEN)
+    text = _QUERY.sub(f"?{HIDDEN}", redact(text))
     text = _AUTHORIZATION.sub(rf"\1{HIDDEN}", text)
-    text = _ASSIGNMENT.sub(_hide_if_secret, text)
-    text = _SHELF_TOKEN.sub(HIDDEN, text)
+    pieces, position = [], 0
+    for start, end in _assigned_secrets(text):
+        pieces += [text[position:start], HIDDEN]
+        position = end
+    return _KNOWN_FORMS.sub(HIDDEN, "".join([*pieces, text[position:]]))
+
+
+def scrubbed(data: Any, name: str = "") -> Any:
+    """Plain data, with each text in it scrubbed."""
+    if isinstance(data, dict):
+        return {scrub(key): scrubbed(value, key) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [scrubbed(item, flag_of(before)) for before, item in pairwise(["", *data])]
+    if not isinstance(data, str):
+        return data
+    return HIDDEN if secrets_in(data, name) == [data] else scrub(data)
+
+
+def flag_of(word: Any) -> str:
+    """The name that a word such as --api-key gives to the word after it."""
+    return word if isinstance(word, str) and word.startswith("--") and "=" not in word else ""
+
+
+@cache
+def _known() -> set[str]:
+    known: set[str] = set()
     for name, value in os.environ.items():
-        if len(value) >= _SHORTEST_SECRET and re.search(SECRET_NAMES, name):
-            text = text.replace(value, HIDDEN)
-    return text
+        _add(known, secrets_in(value, name), SHORTEST_SECRET)
+    return known
 
 
-def _hide_if_secret(assignment: re.Match[str]) -> str:
-    """Also looks into the value, for `--env=TOKEN=x`."""
-    name, _, value = assignment[0].partition("=")
-    if re.search(SECRET_NAMES, name.replace("-", "_")):
-        return f"{name}={HIDDEN}"
-    return f"{name}={_ASSIGNMENT.sub(_hide_if_secret, value)}"
+def _add(known: set[str], values: Iterable[str], shortest: int) -> None:
+    for value in values:
+        # A log is read line by line, and a URL may spell it either way.
+        forms = [*value.splitlines(), unquote(value), quote(value, safe="", errors="replace")]
+        known.update(form for form in forms if len(form) >= shortest)
+
+
+def _assigned_secrets(text: str) -> list[tuple[int, int]]:
+    """Where the values are in NAME=VALUE, -DNAME=VALUE, --name=VALUE and ?name=VALUE."""
+    spans, position = [], 0
+    while assigned := _ASSIGNED.search(text, position):
+        name, position = assigned[1], assigned.end()
+        is_parameter = text[assigned.start() - 1 : assigned.start()] in ("?", "&")
+        if _is_secret_name(name) or (is_parameter and _SECRET_PARAMETER.fullmatch(name)):
+            value = _VALUE.match(text, position)
+            assert value
+            position = value.end()
+            if value[0] != HIDDEN and not _NO_SECRET.fullmatch(value[0]):
+                spans.append(value.span())
+    return spans
+
+
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.match(re.sub(r"[.-]", "_", name.removeprefix("-D"))))

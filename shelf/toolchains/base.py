@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from shelf import inside
+from shelf.config.credentials import remember_toolchain
 from shelf.config.toolchain import Toolchain
 from shelf.gpu import VENDORS, Gpu, vendor_of
 from shelf.support.secrets import SECRET_NAMES
@@ -94,9 +95,11 @@ class Launch:
 class Builder(ABC):
     image: str | None = None
     has_fixed_paths = True  # whether a mount is at /shelf/NAME, whatever its path here
+    has_home = True  # with room to write in
     builds_in_place = True  # else in a copy of the tree, where nothing can be surveyed
 
     def __init__(self, toolchain: Toolchain) -> None:
+        remember_toolchain(toolchain)
         self.toolchain = toolchain
         self.fingerprint = toolchain.expanded_fingerprint()
 
@@ -142,7 +145,7 @@ class Builder(ABC):
         return run_launcher(argv, launch.env, spec, watch, command.timeout, launch.force_stop)
 
     def attach(self, command: Command) -> int:
-        """Runs a command on the user's terminal."""
+        """Runs a command on the user's terminal. All of it shows in a process list, so it must hold no secret."""
         launch = self.launch(command.adding(SCRIPTS), interactive=True)
         argv = [*self._launcher(command, launch), self._spec(command, launch)]
         self._log(command, argv[:-1])

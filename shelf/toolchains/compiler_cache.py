@@ -1,15 +1,21 @@
 """Sets up ccache behind the compilers' wrappers, and reads what it did. This module alone knows ccache's files."""
 
+import io
 import marshal
 import os
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+import zstandard
+
 from shelf.config.settings import CompilerCache
+from shelf.support.searching import first_found
 from shelf.support.units import parse_size
 from shelf.toolchains.base import Command, Mount, fixed_path
 from shelf.toolchains.environment import Environment
+from shelf.toolchains.native import with_native_watch
 from shelf.toolchains.toolbox import toolbox
 from shelf.toolchains.wrappers import PREPROCESSOR, UNITS, with_wrappers
 
@@ -19,6 +25,7 @@ ENTRIES = "entries"  # in a build's tree: ccache looks there after its own folde
 # A cache of the image's own goes by the time and size of a compiler, and would answer before shelf's is asked.
 _NO_OTHER_CACHE = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1", "TORCH_NO_COMPILER_WRAPPER": "1"}
 _MARSHAL_VERSION = 2  # every Python reads it
+_LONGEST_HEADER, _CHECKSUM_BYTES = 512, 16
 _MANIFEST = b"\xcc\xac\x01\x01"
 
 
@@ -28,6 +35,7 @@ def with_compiler_cache(
     """Each `cache_id` has a part of the cache to itself. The compilers are wrapped even if the cache is off."""
     where, runtime = environment.builder.where, environment.runtime
     command = with_wrappers(command, environment, work).adding(env=_NO_OTHER_CACHE)
+    command = with_native_watch(command, environment, work)
     settings: dict[str, object] = {
         "ccache": "",
         "options": runtime.compiler.options if runtime and runtime.compiler else [],
@@ -95,6 +103,18 @@ def is_manifest(entry: Path) -> bool:
     """An entry for ccache's direct mode, which is of no use beyond its run."""
     with entry.open("rb") as file:
         return file.read(len(_MANIFEST)) == _MANIFEST
+
+
+def mentions(entry: Path, wanted: Collection[bytes]) -> bool:
+    """Whether an entry's object, or what its compiler printed, holds any of these."""
+    with entry.open("rb") as file:
+        start = file.read(_LONGEST_HEADER).find(zstandard.FRAME_HEADER)
+        file.seek(max(start, 0))
+        if start < 0:
+            return bool(first_found(file, wanted))
+        # A checksum follows the frame.
+        frame = io.BytesIO(file.read()[:-_CHECKSUM_BYTES])
+    return bool(first_found(zstandard.ZstdDecompressor().stream_reader(frame), wanted))
 
 
 def holds(cache: Path, key: str) -> bool:

@@ -15,7 +15,7 @@ _VOLUME = re.compile(r"-v|--volume|--mount|-B|--bind|--overlay")
 # Any other option may bring in files or variables of this machine.
 _SELF_CONTAINED = re.compile(
     r"--(memory.*|cpu.*|shm-size|ulimit|pids-limit|security-opt|cap-(add|drop)|privileged|ipc|userns|user|group-add"
-    r"|device|cgroup.*|label|hostname|init|read-only|tmpfs|fakeroot|platform)(=.*)?|-m|-u|(--env|-e)(=?\w+=.*)?"
+    r"|device|cgroup.*|label|hostname|init|read-only|tmpfs|fakeroot|platform|sig-proxy)(=.*)?|-m|-u|(--env|-e)(=?\w+=.*)?"
 )
 
 
@@ -27,6 +27,7 @@ class ContainerBuilder(Builder):
         self.engine = engine
         self.image = image
         self._image_id = engine.image_id(image, notify)
+        self.has_home = isinstance(engine, OciEngine)
         self._run_id = container_name()
 
     @property

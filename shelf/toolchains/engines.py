@@ -172,7 +172,8 @@ class Apptainer(Engine):
         return [self.name, "--quiet", "exec", *options, str(self._file(image))]
 
     def isolation(self, volumes: Sequence[Volume], network: bool) -> list[str]:
-        options = ["--containall", "--writable-tmpfs"]
+        # An empty home would hide what the image keeps in /root, from root.
+        options = ["--containall", "--no-mount=home", "--writable-tmpfs"]
         if not network:
             options += ["--net", "--network=none"]
         return options + _mounts(volumes)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from shelf.gpu import vendor_of
@@ -78,6 +79,8 @@ class Environment:
             scratch = ("TMPDIR", "MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR")
             command = command.adding(work, env=dict.fromkeys(scratch, self.builder.where(work, "tmp")))
             command = replace(command, cwd=self.builder.where(work))
+        if work and not self.builder.has_home:
+            command = command.adding(env={"HOME": self.builder.where(work, "tmp")})
         return command
 
     def script(self, name: str) -> list[str]:
@@ -98,11 +101,11 @@ class Environment:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def ask(builder: Builder, command: Command) -> Any:
+def ask(builder: Builder, command: Command, stop: Event | None = None) -> Any:
     """The JSON that a script of shelf/inside answers with."""
     lines: list[str] = []
     try:
-        outcome = builder.run(command, Watch(lines.append))
+        outcome = builder.run(command, Watch(lines.append, stop or Event()))
     except FileNotFoundError as error:
         raise Refused(f"{error.filename} is not on PATH") from None
     for line in lines:

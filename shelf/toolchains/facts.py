@@ -51,6 +51,7 @@ class Facts(_Probed):
     programs: frozenset[str]
     package_folders: list[str]  # on sys.path
     cargo_home: str
+    rustup_home: str  # if a build would not find it by itself
     watched: list[str]  # on a host, the probe holds until one of these changes
 
     @property

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TextIO
 
 from shelf.support.cache import Cache, Kind
+from shelf.support.secrets import scrub
 from shelf.support.units import format_duration
 from shelf.toolchains.process import Watch
 from shelf.toolchains.steps import Step
@@ -62,14 +63,14 @@ class BuildLog:
             self.write(f"== {time.strftime('%Y-%m-%d %H:%M:%S')} {phase} {detail}".rstrip())
 
     def show(self, detail: str) -> None:
-        self._report(Step(cells=self.cells, phase=self.phase, detail=detail))
+        self._report(Step(cells=self.cells, phase=self.phase, detail=scrub(detail)))
 
     def write(self, line: str) -> None:
         with suppress(OSError):  # a full disk is the build's to report, with its cause
             if self._file is None:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 self._file = self.path.open("a", buffering=1, encoding="utf-8", errors="replace")
-            self._file.write(line + "\n")
+            self._file.write(scrub(line) + "\n")
         if count := _COUNT.match(line):
             done, _, total = count[1].partition("/")
             if total:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import subprocess
 import threading
@@ -14,6 +15,7 @@ from shelf.support.secrets import redact
 
 GRACE_SECONDS = 15
 LONGEST_LINE = 1 << 22
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,32}[mK]")
 
 
 class Stopped(Exception):
@@ -68,7 +70,7 @@ def run_launcher(
             if line and line.startswith(PEAK_MEMORY):
                 peak = int(line.removeprefix(PEAK_MEMORY))
             elif line:
-                watch.on_line(redact(line))
+                watch.on_line(redact(_COLOUR.sub("", line)))
             if watch.stop.is_set():
                 raise Stopped
             if timed_out := time.monotonic() > deadline:

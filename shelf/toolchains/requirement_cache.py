@@ -39,6 +39,7 @@ class Overlay:
 class Lock:
     pins: Mapping[str, str]  # of an earlier build. They hold as far as the requirements let them
     upgrade: str = ""  # the index is asked again, once for each such id
+    is_binding: bool = True  # not so the pins of another Python
 
 
 def overlay(environment: Environment, needs: Needs, lock: Lock, watch: Watch) -> Overlay | None:
@@ -87,7 +88,7 @@ def _remembered_pins(environment: Environment, needs: Needs, lock: Lock, watch: 
     file = _pins_file(environment, needs, lock)
     with _FILLING.setdefault(file, threading.Lock()):
         if not file.exists():
-            pins = {choice.name: choice.pin for choice in _resolve(environment, needs, lock.pins, watch)}
+            pins = {choice.name: choice.pin for choice in _resolve(environment, needs, lock, watch)}
             write_whole(
                 _pins_file(environment, needs, Lock(pins)), json.dumps(pins)
             )  # the next build is locked to these
@@ -95,15 +96,17 @@ def _remembered_pins(environment: Environment, needs: Needs, lock: Lock, watch: 
         return dict(json.loads(file.read_text()))
 
 
-def _resolve(environment: Environment, needs: Needs, locked: Mapping[str, str], watch: Watch) -> list[Choice]:
+def _resolve(environment: Environment, needs: Needs, lock: Lock, watch: Watch) -> list[Choice]:
     with environment.scratch() as work:
         pip = Pip(environment, work, watch, needs.wanted)
-        kept = needs.allowed(locked)
+        kept = needs.allowed(lock.pins)
         if kept:
             try:
                 return needs.resolve(pip, kept)
-            except Refused:
-                logger.warning("the locked build requirements no longer resolve, so newer ones are taken")
+            except Refused as error:
+                if lock.is_binding:
+                    hint = "They are locked to those of the last build. Pass --upgrade-requirements to take newer ones"
+                    raise Refused(error.message, hint) from None
         return needs.resolve(pip)
 
 

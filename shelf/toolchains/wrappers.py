@@ -15,11 +15,9 @@ from shelf.toolchains.facts import DeviceCompiler, GpuRuntime
 UNITS = "units"  # see inside/compiling/stand_in.py
 PREPROCESSOR = "shelf-preprocess"
 
-_HOST_COMPILERS = ("cc", "c++", "gcc", "g++", "clang", "clang++")
-_NAMED = re.compile(
-    r"(?P<folder>/[\w./+-]*)/(?P<name>([\w.-]+-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-\d+)?)(?P<flags>( .*)?)"
-)
-_FIND_COMPILER = """folders={folders}
+_COMPILER = r"(?P<name>([\w.]+-[\w.-]*linux[\w.-]*-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|icx|icpx)(-\d+)?)"
+_NAMED = re.compile(rf"(?P<folder>/[\w./+-]*)/{_COMPILER}(?P<flags>( .*)?)")
+FIND_PROGRAM = """folders={folders}
 IFS=:
 for folder in $folders; do
     [ -x "$folder/{name}" ] && ! [ "$folder/{name}" -ef "$0" ] || continue
@@ -57,12 +55,10 @@ class _Wrappers:
         self._stand_in = shlex.join([*environment.compiler_script("stand_in"), environment.builder.where(work, UNITS)])
 
     def wrap_host_compilers(self) -> None:
-        facts = self._environment.facts
-        names = [*_HOST_COMPILERS, *(f"{facts.machine}-linux-gnu-{name}" for name in ("gcc", "g++"))]
-        for name in facts.programs.intersection(names):
-            self._wrap(f"host/{name}", _FIND_COMPILER.format(folders="$PATH", name=name))
+        for name in filter(re.compile(_COMPILER).fullmatch, self._environment.facts.programs):
+            self._wrap(f"host/{name}", FIND_PROGRAM.format(folders="$PATH", name=name))
         preprocess = shlex.join(self._environment.compiler_script("preprocess"))
-        _write_script(self._folder / "host" / PREPROCESSOR, f'#!/bin/sh\nexec {preprocess} "$@"\n')
+        write_script(self._folder / "host" / PREPROCESSOR, f'#!/bin/sh\nexec {preprocess} "$@"\n')
 
     def wrap_named_compilers(self, command: Command) -> dict[str, str]:
         """CC=/usr/bin/gcc goes past the wrappers on PATH."""
@@ -72,7 +68,7 @@ class _Wrappers:
             # Builds split these variables at spaces, each in its own way.
             if named and " " not in self._inside and variable not in command.unset:
                 name = named["name"]
-                self._wrap(f"{variable}/{name}", _FIND_COMPILER.format(folders=f"{named['folder']}:$PATH", name=name))
+                self._wrap(f"{variable}/{name}", FIND_PROGRAM.format(folders=f"{named['folder']}:$PATH", name=name))
                 env[variable] = f"{self._inside}/{variable}/{name}{named['flags']}"
         return env
 
@@ -84,7 +80,7 @@ class _Wrappers:
                 self._wrap(f"device/bin/{name}", f"compiler={shlex.quote(real)}\n")
             else:  # builds look for the linker and the bundler beside the compiler
                 _link(self._folder / "device/bin" / name, real)
-        _write_script(self._folder / "launcher", f'#!/bin/sh\nexec {self._stand_in} "$@"\n')
+        write_script(self._folder / "launcher", f'#!/bin/sh\nexec {self._stand_in} "$@"\n')
         values = {"folder": f"{self._inside}/device/bin", "launcher": f"{self._inside}/launcher"}
         return {name: value.format(**values) for name, value in compiler.redirect.items()}
 
@@ -99,7 +95,7 @@ class _Wrappers:
 
     def _wrap(self, name: str, find: str) -> None:
         more = "| *" if name.endswith("nvcc") else ""  # it has many ways to say "compile"
-        _write_script(self._folder / name, _WRAPPER.format(find=find, stand_in=self._stand_in, more=more))
+        write_script(self._folder / name, _WRAPPER.format(find=find, stand_in=self._stand_in, more=more))
 
 
 def _link(path: Path, target: str) -> None:
@@ -108,7 +104,7 @@ def _link(path: Path, target: str) -> None:
         path.symlink_to(target)
 
 
-def _write_script(path: Path, text: str) -> None:
+def write_script(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     path.chmod(0o755)

@@ -55,6 +55,7 @@ class BuildRecord(_Stored):
     source: SourceRecord
     upstream_version: str = ""  # before stamping
     patches: tuple[str, ...] = ()
+    patch_outcomes: dict[str, str] = {}  # what became of each patch of the recipe, also of those that are not in it
     options: tuple[str, ...] = ()
     env: dict[str, str] = {}
     runtime_env: dict[str, str] = {}

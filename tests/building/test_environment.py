@@ -59,19 +59,23 @@ def test_a_build_asks_glibc_for_huge_pages_unless_its_recipe_declines(build, env
     assert f"glibc.malloc.hugetlb: {setting} " in member(*published(), "tunables")
 
 
-def test_a_declared_credential_reaches_the_build_and_nothing_else(shelf, build, monkeypatch):
-    mirror = "https://me:hunter2@example.invalid/"
-    write_recipe(script='test "$MY_TOKEN" = hunter2; touch out/x', build={"config_settings": {"mirror": mirror}})
+def test_a_saved_plan_takes_a_credential_from_its_builders_environment(shelf, monkeypatch):
+    write_recipe(script='test "$MY_TOKEN" = hunter2; touch out/x')
     plan = shelf("plan", "demo", "--arch", "gfx950", "--env", "MY_TOKEN=hunter2", "--publish", "--json").out
     Path("plan.json").write_text(plan)
-    assert "MY_TOKEN" in shelf("build", "--plan", "plan.json", code=2).err
+    assert "hunter2" not in plan and "MY_TOKEN" in shelf("build", "--plan", "plan.json", code=2).err
     monkeypatch.setenv("MY_TOKEN", "hunter2")
 
     shelf("build", "--plan", "plan.json")
-    (other,) = build("demo", "--env", "MY_TOKEN=hunter2-other", "--env", f"MIRROR={mirror}", code=1)
 
-    assert other["failure"]["phase"] == "compile"
-    assert "hunter2" not in plan + json.dumps(other) + member(published()[0], "shelf-build.json")
+    other = shelf("build", "demo", "--arch", "gfx950", "--env", "MY_TOKEN=another", "--json", code=1)
+    assert other.json["cells"][0]["failure"]["phase"] == "compile"
+
+
+def test_a_slurm_jobs_memory_for_each_cpu_is_a_limit(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "2")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
+    assert machine_limits().memory == 200 << 20
 
 
 def test_builds_go_on_where_files_cannot_be_locked(build, monkeypatch):

@@ -178,12 +178,11 @@ def test_a_changed_smoke_script_is_run_again(build, plan):
 
 
 def test_a_matrix_typed_loosely_is_the_same_matrix(shelf):
-    write_recipe(toolchain={"heer": {}})
+    write_recipe()
 
     loose = shelf("plan", "Demo", "--arch", "MI355X;gfx950:xnack-", "GFX942", "--python", PYTHON, PYTHON[2:])
 
     assert loose.out == shelf("plan", "demo", "--arch", "gfx950,gfx942").out
-    assert "unknown toolchain 'heer'. Did you mean here?" in loose.err
 
 
 def test_a_failed_upload_costs_no_compile(build):

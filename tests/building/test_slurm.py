@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.projects import (
+    HOST,
     LIBRARY,
     PYTHON,
     compiles,
@@ -129,6 +130,7 @@ def test_ctrl_c_cancels_the_jobs(jobs):
 
 
 def test_a_second_run_follows_a_job_that_is_still_there(jobs):
+    write_settings(HOST)
     lost = start_held_build()
     lost.kill()
     lost.communicate()
@@ -139,6 +141,35 @@ def test_a_second_run_follows_a_job_that_is_still_there(jobs):
 
     assert json.loads(process.communicate()[0])["cells"][0]["status"] == "built"
     assert (len(jobs()), compiles()) == (1, 1)
+
+
+def test_a_second_run_takes_what_the_lost_run_built_and_a_third_confirms_it(build, jobs):
+    write_settings(HOST)
+    lost = start_held_build()
+    lost.kill()
+    lost.communicate()
+    Path("go").touch()
+    wait_until(lambda: [state for _, state, _ in jobs().values()] == ["COMPLETED"])
+
+    build("demo", "--arch", "gfx950", *ON_SLURM)
+    assert (len(jobs()), compiles()) == (1, 1)
+    (cell,) = build("demo", "--arch", "gfx950", *ON_SLURM)
+    assert (cell["status"], compiles()) == ("reused", 2)
+
+
+@pytest.mark.parametrize("default", ["YES", "NO"], ids=["another is the default", "none is"])
+def test_a_job_is_sized_by_the_partition_that_the_environment_names(build, slurm, jobs, monkeypatch, default):
+    monkeypatch.setenv("SBATCH_PARTITION", slurm.partition)
+    write_recipe()
+    slurm.run("scontrol", "update", f"PartitionName={slurm.partition}", "Default=NO")
+    slurm.run("scontrol", "create", "PartitionName=empty", f"Default={default}")
+    try:
+        build("demo", "--arch", "gfx950", *ON_SLURM)
+    finally:
+        slurm.run("scontrol", "delete", "PartitionName=empty")
+        slurm.run("scontrol", "update", f"PartitionName={slurm.partition}", "Default=YES")
+
+    assert slurm.run("squeue", "-h", "-t", "all", "-o", "%C", "-j", str(min(jobs()))).strip() == "8"
 
 
 def test_a_refused_job_fails_its_cell_alone(build, monkeypatch):

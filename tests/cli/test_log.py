@@ -15,7 +15,7 @@ def test_the_log_shows_commands_requests_and_decisions_without_secrets(shelf, pr
     assert "debug:" not in shelf(*command).err
     monkeypatch.setenv("SHELF_VERBOSE", "1")
     second = shelf(*command).err
-    assert "reuse (demo-1.0" in second
+    assert "confirm (no key holds the value of API_TOKEN)" in second
     for secret in ("hunter2", os.environ["AWS_SECRET_ACCESS_KEY"]):
         assert secret not in first + second
 

@@ -115,9 +115,14 @@ def test_a_wheel_for_another_gpu_is_not_tested_and_needs_a_waiver(shelf, build, 
     shelf("release", "create", f"host-{other}-v1.0.0", "--allow-untested", "no such GPU here")
 
 
-def test_causal_conv1d_passes_upstreams_kernel_tests(ship):
+def test_causal_conv1d_passes_upstreams_kernel_tests_and_repeats(ship, build, arch, report, monkeypatch):
     recipe = shutil.copytree(shipped_recipes() / "causal_conv1d", "recipes/causal_conv1d")
     shutil.copy(HERE / "causal_conv1d_forward.py", Path(recipe, "smoke.py"))
 
     (wheel,) = ship("causal_conv1d")
     assert (wheel["gpu_test"], wheel["suite"]) == ("passed", "passed")
+
+    monkeypatch.setenv("SHELF_WORK_DIR", str(Path("another folder").absolute()))
+    (again,) = build("causal_conv1d", "--arch", arch, "--rebuild")
+    assert (again["status"], again["wheel"], again["usage"]["cache_hits"]) == ("reused", wheel["filename"], 0)
+    report(f"  built again in another folder, with {again['usage']['cache_misses']} compiles: the same payload")

@@ -122,6 +122,12 @@ def test_going_unchecked_does_not_excuse_a_load_that_failed(folder, release):
     assert "undefined symbol: gone" in release(1, code=1).err
 
 
+def test_a_credential_in_an_older_wheel_reaches_no_page(folder, release):
+    publish_build(folder, runtime_env={"HF_TOKEN": "canary0123456789"})
+    refusal = release(0, code=1).err
+    assert "runtime.env.HF_TOKEN" in refusal and "canary" not in refusal
+
+
 def test_forwarding_has_the_same_gate(shelf, channel, release, forward):
     wheel = publish_build(channel.store, files=CODE, **FAILED)
     channel.add_release(Release(tag(1), Action("", now()), channel.store.url, (wheel,)))  # as an earlier shelf could

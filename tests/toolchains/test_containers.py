@@ -1,5 +1,6 @@
 """Builds in real images, with real hipcc, under podman, Docker, Apptainer and cibuildwheel."""
 
+import hashlib
 import os
 import shutil
 import signal
@@ -131,13 +132,29 @@ def test_docker_leaves_its_output_to_the_calling_user(build, docker, rocm_image,
     assert Path(broken["failure"]["tree"], "source/made").stat().st_uid == user
 
 
-def test_apptainer(build, apptainer, rocm_image, monkeypatch):
+def test_apptainer(build, plan, apptainer, rocm_image, monkeypatch):
     for name, value in apptainer.env.items():
         monkeypatch.setenv(name, value)
-    write_settings({"image": str(apptainer.sif(rocm_image))})
-    write_recipe(script=f'test -n "$APPTAINER_CONTAINER"; {NO_NETWORK}')
+    sif = apptainer.sif(rocm_image)
+    write_settings({"image": str(sif)})
+    write_recipe(script=f'test -n "$APPTAINER_CONTAINER"; head -c 80M /dev/zero > ~/large; {NO_NETWORK}')
 
     assert [(cell["status"], cell["load"]) for cell in build()] == [("built", "passed")]
+    with sif.open("rb") as file:
+        assert hashlib.file_digest(file, "sha256").hexdigest() in member(*published(), "shelf-build.json")
+    assert plan()[0] == "reuse"
+
+
+def test_apptainer_finds_the_rustup_that_an_image_keeps_for_root(build, apptainer, rocm_image, monkeypatch):
+    """A bound folder stands in for the image's own."""
+    for name, value in apptainer.env.items():
+        monkeypatch.setenv(name, value)
+    Path("rustup/toolchains").mkdir(parents=True)
+    bind = f"--bind={Path('rustup').absolute()}:/root/.rustup"
+    write_settings({"image": str(apptainer.sif(rocm_image)), "engine_args": [bind]})
+    write_recipe(script=f'test -d "$RUSTUP_HOME/toolchains"; {NO_NETWORK}')
+
+    assert build()[0]["status"] == "built"
 
 
 def test_cibuildwheel_keeps_the_projects_own_settings(shelf, build, rocm_image):

@@ -98,7 +98,7 @@ def test_a_cuda_that_differs_from_torchs_is_reported(shelf, monkeypatch, nvcc):
     write_settings({"python": stand_in_torch("venv", "2.11.0+cu118", cuda="11.8")})
     write_recipe(needs=["cuda", "torch"])
 
-    assert "its torch was built for 11.8" in shelf("plan", "demo", "--arch", "H100").err
+    assert "its torch was built for 11.8" in shelf("plan", "demo", "--arch", "H100", code=2).err
 
 
 def test_an_nvcc_that_is_a_wrapper_script_is_asked_for_its_root(monkeypatch, nvcc):

@@ -1,11 +1,15 @@
 """The shipped recipes through `shelf build`, on upstream's real build code, in the image with a stand-in torch."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.rig.cache import CACHE
+from shelf.channels.payloads import local_payload
+from tests.helpers.projects import start_shelf
+from tests.rig.cache import CACHE, run
+from tests.rig.images import ROCM_TORCH_IMAGE
 
 pytestmark = pytest.mark.upstream
 
@@ -62,3 +66,34 @@ def test_torch_memory_saver_loads(built):
     wheel, statuses = built("torch_memory_saver")
     assert "-cp39-abi3-" in wheel.name
     assert statuses["load"] == {"passed"}
+
+
+def test_causal_conv1d_repeats_from_cold_caches_and_stays_in_a_changed_image(podman, monkeypatch, tmp_path):
+    def start(folder):
+        for variable in ("SHELF_CACHE_DIR", "SHELF_COMPILER_CACHE_DIR"):
+            monkeypatch.setenv(variable, str(folder / variable.lower()))
+        return start_shelf("build", "causal_conv1d", "--arch", "gfx950", "--json", cwd=folder)
+
+    def cell_of(process):
+        out, err = process.communicate()
+        assert process.returncode == 0, err
+        return json.loads(out)["cells"][0]
+
+    elsewhere = tmp_path / "another" / "folder"
+    elsewhere.mkdir(parents=True)
+    shutil.copy("shelf.toml", elsewhere)
+    # Side by side, since one file takes most of a build's time.
+    first, second = map(cell_of, [start(tmp_path), start(elsewhere)])
+    one, other = (local_payload(*folder.glob(".shelf/store/*/blobs/*/*.whl")) for folder in (tmp_path, elsewhere))
+    assert first["usage"]["cache_hits"] == second["usage"]["cache_hits"] == 0
+    assert one == other
+
+    changed = "localhost/shelf-test-changed"
+    Path("Containerfile").write_text(f"FROM {ROCM_TORCH_IMAGE}\nRUN touch /etc/changed\n")
+    run(podman, "build", "--pull=never", "--layers=false", "--network=none", "--tag", changed, "-f", "Containerfile")
+    try:
+        (elsewhere / "shelf.toml").write_text(Path("shelf.toml").read_text().replace(ROCM_TORCH_IMAGE, changed))
+        third = cell_of(start(elsewhere))
+    finally:
+        run(podman, "rmi", "--no-prune", changed)
+    assert (third["status"], third["wheel"], third["usage"]["cache_misses"]) == ("reused", second["wheel"], 0)

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from shelf.building.compile.failures import compile_failure
 from shelf.building.compile.grafting import with_grafts
+from shelf.building.compile.leaks import findable, refuse_leaks
 from shelf.building.compile.outputs import lock_files, made_assets, only_wheel
 from shelf.building.compile.preflight import preflight
 from shelf.building.compile.prepare import Prepared, lay_out_source, prepared_tree
 from shelf.building.compile.recording import build_record
 from shelf.building.compile.trees import save_entrance
-from shelf.building.compile.variables import compile_command, fill, fill_each
+from shelf.building.compile.variables import compile_command, fill, fill_each, secrets_of
 from shelf.building.machine import Machine
 from shelf.building.parallel.objects import ObjectCarrier
 from shelf.building.parallel.reports import Reports, ShardReport, part_of
@@ -28,18 +29,21 @@ from shelf.channels.objects import Entries
 from shelf.config.settings import CompilerCache
 from shelf.inside.launch import KEEPS_NETWORK
 from shelf.sources.cache import SourceCache
-from shelf.support.secrets import redact
+from shelf.support.secrets import scrub
 from shelf.support.units import parse_duration
 from shelf.toolchains import diagnosis as kinds
 from shelf.toolchains.base import Mount, WheelJob
 from shelf.toolchains.compiler_cache import with_compiler_cache
 from shelf.toolchains.diagnosis import Diagnosis
 from shelf.toolchains.log import BuildLog
+from shelf.toolchains.native import compiled_native
 from shelf.toolchains.process import Outcome, Watch
 from shelf.toolchains.requirement_cache import Lock, with_overlay
 from shelf.toolchains.toolbox import toolbox
 from shelf.wheels.record import Usage
 from shelf_index.stores import Store
+
+_IN_THE_SOURCE = ("applied", "already in the source")
 
 
 @dataclass(frozen=True)
@@ -128,7 +132,7 @@ class _Compilation:
         self._survey = Survey(environment, self._command, work, jobs, log)
         self._passes = Passes(self._run_pass, self._reset, self._remaining)
         self._reports = Reports(store, task.request, cell)
-        self._objects = ObjectCarrier(store, cell, prepared.tree, log)
+        self._objects = ObjectCarrier(store, cell, prepared.tree, findable(secrets_of(cell)), log)
         self._times = self._reports.unit_times() if can_survey(cell, task.cache) else {}
         self._diagnosis = Diagnosis()
         self._had_network = command.network
@@ -183,12 +187,16 @@ class _Compilation:
             output, image_libraries = with_grafts(
                 self._environment, self._command, self._work, wheel, excluded, drop, watch
             )
+        patches = dict(self._prepared.patches)
+        refuse_leaks(output, secrets_of(cell))
         found = {
-            "build_requirements": {name: redact(pin) for name, pin in self._prepared.pins.items()},
+            "build_requirements": {name: scrub(pin) for name, pin in self._prepared.pins.items()},
             "siblings": dict(task.sibling_versions),
+            "patches": tuple(name for name, outcome in patches.items() if outcome in _IN_THE_SOURCE),
+            "patch_outcomes": patches,
             "lock_files": lock_files(cell, project),
             "image_libraries": image_libraries,
-            "native": self._survey.is_native,
+            "native": compiled_native(self._prepared.tree),
             "had_network": self._had_network,
             "fixed_path": self._environment.builder.has_fixed_paths,
             "cross_compiled": cell.recipe.build.gpu and not self._gpus,
@@ -213,7 +221,7 @@ class _Compilation:
 
     def _read(self, line: str) -> None:
         self._had_network |= line == KEEPS_NETWORK
-        self._diagnosis.read(line)
+        self._diagnosis.read(scrub(line))  # before a long line is cut, perhaps through a secret
 
     def _reset(self) -> None:
         lay_out_source(self._sources, self._cell, self._prepared.tree)

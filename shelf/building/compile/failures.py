@@ -10,6 +10,7 @@ from shelf.building.plan.cell import Cell
 from shelf.building.plan.request import Request
 from shelf.building.results import BuildFailed, Failure
 from shelf.sources.patches import PatchFailed
+from shelf.support.secrets import scrub
 from shelf.toolchains import diagnosis as kinds
 from shelf.toolchains.diagnosis import Diagnosis
 from shelf.toolchains.log import BuildLog
@@ -58,9 +59,9 @@ def describe_failure(error: Exception, cell: Cell, request: Request, log: BuildL
     return Failure(
         phase=log.phase,
         kind=kind,
-        message=known.message,
-        hint=known.hint or (_GOING_ON if log.phase not in _BEFORE_A_WHEEL else ""),
-        excerpt=known.excerpt if isinstance(known, BuildFailed) else [],
+        message=scrub(known.message),
+        hint=scrub(known.hint) or (_GOING_ON if log.phase not in _BEFORE_A_WHEEL else ""),
+        excerpt=list(map(scrub, known.excerpt)) if isinstance(known, BuildFailed) else [],
         tree=str(log.tree) if log.tree and log.tree.exists() else None,
         command=continuing_command(request, cell),
         exit_code=known.exit_code,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from shelf.building.compile.owned_libraries import lead_to_owners, owned_libraries
 from shelf.toolchains.base import Command, Mount
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Watch
@@ -33,15 +34,20 @@ def with_grafts(
     report, torch = scan_wheel(wheel, archs=()), environment.facts.torch
     outside = outside_libraries(report, excluded)
     spared = [*(torch.loads if torch else ()), *_only_for_dropped(report, drop, outside)]
-    is_grafted = not set(outside).issubset(spared)
-    if is_grafted:
-        wheel = _graft(environment, build, work, report, [*excluded, *map(glob.escape, spared)], watch)
+    if set(outside).issubset(spared) and not drop:
+        return wheel, (*excluded, *outside)
+
+    command, owned = _with_libraries(environment, build, work), {}
+    if not set(outside).issubset(spared):
+        owned = owned_libraries(environment, command, work, report, set(outside) - set(spared))
+    if not set(outside).issubset([*spared, *owned]):
+        wheel = _graft(environment, command, work, report, [*excluded, *map(glob.escape, [*spared, *owned])], watch)
+    if owned:
+        wheel = lead_to_owners(scan_wheel(wheel, archs=()), owned, work.path / "led")
     if drop:
         wheel = rewrite_wheel(wheel, work.path / "dropped", drop=drop, python=environment.facts.python).path
-    if is_grafted or drop:
-        # What auditwheel left out is torch's, or lies in the folders of torch or of the GPU runtime.
-        outside = outside_libraries(scan_wheel(wheel, archs=()), excluded)
-    return wheel, (*excluded, *outside)
+    # What is still outside belongs to torch, to the GPU runtime or to another package.
+    return wheel, (*excluded, *outside_libraries(scan_wheel(wheel, archs=()), excluded))
 
 
 def _only_for_dropped(report: WheelReport, drop: Sequence[str], outside: Sequence[str]) -> set[str]:
@@ -54,18 +60,23 @@ def _only_for_dropped(report: WheelReport, drop: Sequence[str], outside: Sequenc
     return unwanted
 
 
-def _graft(
-    environment: Environment, build: Command, work: Mount, report: WheelReport, excluded: list[str], watch: Watch
-) -> Path:
-    torch, runtime = environment.facts.torch, environment.runtime
-    where, tools = environment.builder.where, toolbox(environment.cache)
+def _with_libraries(environment: Environment, build: Command, work: Mount) -> Command:
+    torch, runtime, where = environment.facts.torch, environment.runtime, environment.builder.where
+    tools = toolbox(environment.cache)
     libraries = [*([torch.libraries] if torch else []), *([f"{runtime.root}/lib"] if runtime else [])]
     command = build.adding(tools, prepend={"PATH": [where(tools, "bin")], "LD_LIBRARY_PATH": libraries})
+    return replace(command, cwd=where(work))
+
+
+def _graft(
+    environment: Environment, command: Command, work: Mount, report: WheelReport, excluded: list[str], watch: Watch
+) -> Path:
+    where, tools = environment.builder.where, toolbox(environment.cache)
 
     def run(arguments: list[str]) -> None:
         argv = [*environment.builder.tool(environment.facts.executable, tools, "auditwheel"), *arguments]
         lines: list[str] = []
-        if environment.builder.run(replace(command, argv=argv, cwd=where(work)), watch.also(lines.append)).status:
+        if environment.builder.run(replace(command, argv=argv), watch.also(lines.append)).status:
             raise Refused("\n".join(lines[-3:]))
 
     def translate(path: Path) -> str:

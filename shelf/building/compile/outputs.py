@@ -6,7 +6,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from shelf.building.plan.cell import Cell
 from shelf.building.results import BuildFailed
-from shelf.support.secrets import redact
+from shelf.support.secrets import scrub
 
 
 def only_wheel(dist: Path) -> Path:
@@ -26,7 +26,7 @@ def made_assets(cell: Cell, project: Path) -> list[Path]:
 
 def lock_files(cell: Cell, project: Path) -> dict[str, str]:
     paths = {name: _left(project, name, "`lock_files` under [build]") for name in cell.recipe.build.lock_files}
-    return {name: redact(path.read_text(errors="replace")) for name, path in paths.items()}
+    return {name: scrub(path.read_text(errors="replace")) for name, path in paths.items()}
 
 
 def _left(project: Path, name: str, key: str) -> Path:

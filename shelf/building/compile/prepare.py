@@ -9,13 +9,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from shelf.building.compile.requirements import ask_backend, listed_requirements, remembered_requirements
 from shelf.building.compile.trees import fresh_tree
-from shelf.building.compile.variables import build_requirements
 from shelf.building.plan.cell import Cell
+from shelf.config.recipe import Patch
 from shelf.evidence.suite_files import pack_tests
 from shelf.sources.cache import SourceCache
 from shelf.sources.clean_tree import kept_clean
-from shelf.sources.patches import apply_patch
+from shelf.sources.patches import apply_patch, patch_name
+from shelf.support.secrets import scrub
 from shelf.toolchains.base import Mount
 from shelf.toolchains.log import BuildLog
 from shelf.toolchains.pip import Pip
@@ -31,6 +33,7 @@ class Prepared:
     project: Path  # the folder to build, from the tree
     packages: Mount | None
     pins: Mapping[str, str]  # the build requirements that were installed
+    patches: Mapping[str, str]  # what became of each
 
 
 @contextmanager
@@ -45,22 +48,38 @@ def prepared_tree(
         log.enter("fetch", cell.source.location)
         sources.fetch(cell.recipe, cell.source)
         sources.fetch_further(cell.recipe)
-        project = lay_out_source(sources, cell, tree, log) / cell.recipe.source.subdirectory
+        top, patches = lay_out_source(sources, cell, tree, log)
+        project = top / cell.recipe.source.subdirectory
         log.enter("requirements")
-        asked = build_requirements(cell, project)
-        installed = overlay(cell.environment, needs_of(cell, asked, siblings), lock, log.watch)
-        packages = installed.mount if installed else None
-        if siblings:
-            packages = _with_siblings(cell, packages, siblings, tree / "requirements", log)
-        yield Prepared(tree, project.relative_to(tree), packages, installed.pins if installed else {})
+        listed, asked = listed_requirements(cell, project), remembered_requirements(cell, project)
+        if asked is None:
+            packages, _ = _install(cell, listed, lock, siblings, tree, log)
+            asked = ask_backend(cell, tree, project, packages, log)
+            lay_out_source(sources, cell, tree)
+        packages, pins = _install(cell, [*listed, *asked], lock, siblings, tree, log)
+        yield Prepared(tree, project.relative_to(tree), packages, pins, patches)
+
+
+def _install(
+    cell: Cell, requirements: Sequence[str], lock: Lock, siblings: Sequence[Path], tree: Path, log: BuildLog
+) -> tuple[Mount | None, Mapping[str, str]]:
+    installed = overlay(cell.environment, needs_of(cell, requirements, siblings), lock, log.watch)
+    packages = installed.mount if installed else None
+    if siblings:
+        packages = _with_siblings(cell, packages, siblings, tree / "requirements", log)
+    return packages, installed.pins if installed else {}
 
 
 def needs_of(cell: Cell, asked: Sequence[str], siblings: Sequence[Path] = ()) -> Needs:
     return Needs(cell.environment, asked, [sibling.recipe.project for sibling in cell.all_siblings], siblings)
 
 
-def lay_out_source(sources: SourceCache, cell: Cell, tree: Path, log: BuildLog | None = None) -> Path:
-    """The patched source, in `tree`/source, in place of whatever is there. Gives its top."""
+def lay_out_source(
+    sources: SourceCache, cell: Cell, tree: Path, log: BuildLog | None = None
+) -> tuple[Path, dict[str, str]]:
+    """The patched source, in `tree`/source, in place of whatever is there. Gives its top, and each patch's outcome."""
+    source = cell.recipe.source
+    outcomes = {_name_of(patch): "excluded by its `when`" for patch in (*(source.patches or ()), *source.extra_patches)}
     shutil.rmtree(tree / SOURCE, ignore_errors=True)
     top = sources.lay_out(cell.recipe, cell.source, tree / SOURCE)
     if cell.patches or cell.recipe.source.extra:
@@ -71,9 +90,13 @@ def lay_out_source(sources: SourceCache, cell: Cell, tree: Path, log: BuildLog |
             if cell.patches and log:
                 log.enter("patch")
             for patch in cell.patches:
-                apply_patch(patch, top, log.write if log else lambda _: None)
+                outcomes[_name_of(patch)] = apply_patch(patch, top, log.write if log else lambda _: None)
     _level_modes(top)
-    return top
+    return top, outcomes
+
+
+def _name_of(patch: Patch) -> str:
+    return scrub(patch_name(patch))
 
 
 def packed_tests(sources: SourceCache, cell: Cell, wheel: Path, scratch: Path) -> bytes:
@@ -82,7 +105,7 @@ def packed_tests(sources: SourceCache, cell: Cell, wheel: Path, scratch: Path) -
         top = sources.lay_out(recipe, sources.pin(recipe, source), scratch / SOURCE, source)
         _level_modes(top)
     else:
-        top = lay_out_source(sources, cell, scratch)
+        top, _ = lay_out_source(sources, cell, scratch)
     with zipfile.ZipFile(wheel) as archive:
         return pack_tests(top / (source or recipe.source).subdirectory, recipe.test, archive.namelist())
 
@@ -100,6 +123,7 @@ def _level_modes(top: Path) -> None:
 
 def _with_siblings(cell: Cell, packages: Mount | None, wheels: Sequence[Path], folder: Path, log: BuildLog) -> Mount:
     """A copy of the cached packages, which other builds share, with the wheels installed into it."""
+    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     with cell.environment.scratch() as work:
         pip = Pip(cell.environment, work, log.watch, [wheel.name for wheel in wheels])

@@ -10,7 +10,6 @@ from shelf.building.compile.variables import fill_each
 from shelf.building.plan.cell import Cell
 from shelf.building.plan.key import recorded
 from shelf.gpu import vendor_of
-from shelf.sources.patches import patch_name
 from shelf.wheels.record import BuildRecord, Usage
 from shelf_index.channel import now
 
@@ -32,7 +31,6 @@ def build_record(cell: Cell, wheel: Path | None, usage: Usage) -> BuildRecord:
         built_at=now(),
         source=cell.source,
         upstream_version=str(parse_wheel_filename(wheel.name)[1]) if wheel else "",
-        patches=tuple(map(patch_name, cell.patches)),
         options=tuple(recipe.options),
         # The job count is in `usage`; here it would show as a change in `release diff`.
         env=recorded(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from shelf.building.compile.variables import secrets_of
 from shelf.building.plan.cell import Cell
 from shelf.config.settings import Settings
 from shelf.support.edits import is_edited, leave
@@ -62,6 +63,8 @@ def _make_first_free(folder: Path, prefix: str) -> Path:
 
 def save_entrance(tree: Path, cells: Sequence[Cell], command: Command) -> None:
     environment = cells[0].environment
+    secrets = secrets_of(cells[0])
+    command = replace(command, env={name: value for name, value in command.env.items() if name not in secrets})
     entrance = Entrance(
         [cell.id for cell in cells], environment.toolchain, environment.arch, environment.facts.python, command
     )

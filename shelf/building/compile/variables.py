@@ -1,20 +1,17 @@
-"""What a compile sees: its variables, and the packages installed for it."""
+"""What a compile sees: its variables."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from shelf.building.plan.cell import Cell
+from shelf.config.credentials import declared_secrets
 from shelf.config.recipe import PACKAGE_PLACEHOLDER, PLACEHOLDER
-from shelf.config.toml_file import read_toml
 from shelf.gpu import VENDORS, vendor_of
 from shelf.support.names import python_version
+from shelf.support.secrets import secrets_in
 from shelf.toolchains.base import Command, Mount
 from shelf.toolchains.environment import Environment
-from shelf.toolchains.requirements import unmet
-from shelf_index.errors import Refused, UsageError
 
 _JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS")
 # Compilers allocate much, and run faster in huge pages. A later setting in that list, such as a recipe's, wins.
@@ -63,7 +60,9 @@ def compile_command(
         # git distrusts a tree that belongs to another user than the container's root. Before 2.38, only a file helps.
         (work.path / "gitconfig").write_text("[include]\npath = ~/.gitconfig\n[safe]\ndirectory = *\n")
         env["GIT_CONFIG_GLOBAL"] = where(work, "gitconfig")
-    env |= fill_each(build.env, cell, jobs, packages)
+    if environment.facts.rustup_home:
+        env["RUSTUP_HOME"] = environment.facts.rustup_home
+    env |= fill_each(build.env, cell, jobs, packages) | declared_secrets(build.secrets, "build")
     prepend: dict[str, list[str]] = {"GLIBC_TUNABLES": [_HUGE_PAGES]}
     for name, folders in build.prepend.items():
         for folder in folders:
@@ -79,36 +78,18 @@ def compile_command(
     )
 
 
+def secrets_of(cell: Cell) -> dict[str, str]:
+    """Those that its build is given, by name."""
+    secrets = declared_secrets(cell.recipe.build.secrets, "build")
+    for name, value in cell.recipe.build.env.items():
+        if found := secrets_in(value, name):
+            secrets[name] = found[0]
+    return secrets
+
+
 def _with_cargo_home(command: Command, environment: Environment) -> Command:
     """A crate's path is in every message that it can panic with, and on a host that path is in the user's home."""
     home = Mount("cargo", Path(environment.facts.cargo_home), writable=True)
     if environment.builder.image or "cargo" not in environment.facts.programs or not home.path.is_dir():
         return command
     return command.adding(home, env={"CARGO_HOME": environment.builder.where(home)})
-
-
-def build_requirements(cell: Cell, project: Path) -> list[str]:
-    if cell.recipe.build.command:
-        return list(cell.recipe.build.requires)
-    if not any((project / name).is_file() for name in ("pyproject.toml", "setup.py")):
-        raise Refused(
-            f"the source has no pyproject.toml or setup.py in {cell.recipe.source.subdirectory}",
-            "Set `subdirectory` under [source] to the project's folder",
-        )
-    declared, backend = _build_system(project / "pyproject.toml")
-    requirements = [*cell.recipe.build.requires, *(declared if cell.recipe.build.declared_requires else ())]
-    if backend.startswith("setuptools"):
-        # Before 70.1, setuptools makes wheels with the help of another package.
-        is_old = "setuptools" in cell.environment.facts.distributions and unmet(
-            cell.environment.facts, ["setuptools>=70.1"]
-        )
-        requirements += ["setuptools", *(["wheel"] if is_old else [])]
-    return requirements
-
-
-def _build_system(pyproject: Path) -> tuple[list[str], str]:
-    try:
-        table = read_toml(pyproject).get("build-system", {}) if pyproject.exists() else {}
-        return [str(Requirement(line)) for line in table.get("requires", ())], table.get("build-backend", "setuptools")
-    except (UsageError, InvalidRequirement, TypeError, AttributeError) as error:
-        raise Refused(f"the source's pyproject.toml is not valid: {error}", "Mend it with a patch") from None

@@ -15,6 +15,7 @@ from shelf.building.plan.rebuilds import remember_rebuild
 from shelf.building.results import CellResult, Report
 from shelf.building.run import Run
 from shelf.channels.store import check_writable
+from shelf.config.credentials import declared_secrets
 from shelf.gpu import Gpu
 from shelf.support.groups import grouped
 from shelf.toolchains.process import Watch
@@ -32,6 +33,7 @@ def prepare(run: Run) -> None:
         check_writable(run.store)
     for cell in compiled:
         check_tools(cell.environment.facts.python_version)
+        declared_secrets(cell.recipe.build.secrets, "build")
         _check_ahead(run, cell)
         remember_rebuild(cell)
 

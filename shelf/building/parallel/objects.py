@@ -1,13 +1,13 @@
 """Carries a build's compiler cache entries through the store. A failure here costs time, and never the build."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from shelf.building.plan.cell import Cell
 from shelf.channels.objects import Entries, StoredObjects
-from shelf.toolchains.compiler_cache import entries_in, entry_path, holds, is_manifest
+from shelf.toolchains.compiler_cache import entries_in, entry_path, holds, is_manifest, mentions
 from shelf.toolchains.log import BuildLog
 from shelf_index.errors import StoreError
 from shelf_index.stores import Store
@@ -16,7 +16,9 @@ logger = logging.getLogger(__name__)
 
 
 class ObjectCarrier:
-    def __init__(self, store: Store, cell: Cell, tree: Path, log: BuildLog) -> None:
+    def __init__(self, store: Store, cell: Cell, tree: Path, secrets: Collection[bytes], log: BuildLog) -> None:
+        """An entry that holds one of the build's `secrets` stays on this machine."""
+        self._secrets = secrets
         self._store = store
         self._cell = cell
         self._tree = tree
@@ -56,7 +58,8 @@ class ObjectCarrier:
         """ccache copies into its own folder each downloaded entry that it uses."""
         used = {}
         for key, path in entries_in(self._tree).items():
-            if key not in self._downloaded or holds(self._cell.environment.cache.compiler, key):
+            is_used = key not in self._downloaded or holds(self._cell.environment.cache.compiler, key)
+            if is_used and not (self._secrets and mentions(path, self._secrets)):
                 used[key] = path
         return used
 

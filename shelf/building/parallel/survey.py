@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from shelf.building.parallel.progress import Progress
 from shelf.inside.compiling.arguments import SOURCES
 from shelf.inside.compiling.pool import UNIT_ENDED
+from shelf.support.secrets import scrub
 from shelf.toolchains.base import Command, Mount
 from shelf.toolchains.compiler_cache import STATS, cache_counts, refusal
 from shelf.toolchains.environment import Environment
@@ -79,10 +80,6 @@ class Survey:
         self._jobs = jobs
         self._log = log
         self._compiled_before = 0
-
-    @property
-    def is_native(self) -> bool:
-        return (self._folder / "native").exists()
 
     @property
     def failed(self) -> list[Unit]:
@@ -184,7 +181,7 @@ class Survey:
         stats = self._folder / "stats" / unit.id
         hits, _ = cache_counts(stats)
         refused = "" if unit.status else unit.refusal or refusal(stats)
-        unit = unit.model_copy(update={"was_cached": bool(hits), "refusal": refused})
+        unit = unit.model_copy(update={"was_cached": bool(hits), "refusal": refused, "output": scrub(unit.output)})
         self.adopt([unit], self.run)
         for line in (f"shelf: {unit.source} {unit.outcome}", *unit.output.splitlines()):
             self._log.write(line)

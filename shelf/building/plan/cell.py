@@ -8,6 +8,7 @@ from typing import Any
 from shelf.config.recipe import Patch, Recipe, Test
 from shelf.config.smoke import describe_smoke
 from shelf.support.hashing import digest_of
+from shelf.support.secrets import is_secret
 from shelf.toolchains.environment import Environment
 from shelf.wheels.record import Expectations, SourceRecord
 
@@ -29,6 +30,9 @@ class Cell:
         """Why its key does not name all that its build can read. Empty if it does."""
         if self.recipe.build.network:
             return "no key names what it downloads"
+        for name, value in self.recipe.build.env.items():
+            if is_secret(name, value):
+                return f"no key holds the value of {name}"
         return self.environment.builder.why_unnamed
 
     @property

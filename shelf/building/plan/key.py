@@ -8,7 +8,7 @@ from shelf.config.recipe import Patch, Recipe
 from shelf.config.toolchain import Toolchain
 from shelf.sources.patches import patch_digest
 from shelf.support.hashing import digest_of
-from shelf.support.secrets import masked, redact
+from shelf.support.secrets import masked, scrub
 from shelf.toolchains.environment import Environment
 from shelf.wheels.record import SourceRecord
 
@@ -59,14 +59,15 @@ def _build_inputs(recipe: Recipe, toolchain: Toolchain) -> dict[str, str]:
     build = recipe.build
     inputs = {
         "options": " ".join(recipe.build_options),
-        "command": redact(shlex.join(build.command)),
+        "command": shlex.join(build.command),
         "assets": shlex.join(sorted(recipe.output.assets)),
-        "build requirements": " ".join(sorted(build.requires)),
+        "build requirements": scrub(" ".join(sorted(build.requires))),
+        "secrets": " ".join(sorted(build.secrets)),
         "unset variables": " ".join(sorted(build.unset)),
         "repair exclusions": " ".join(sorted(recipe.repair.exclude)),
         "dropped files": " ".join(sorted(recipe.repair.drop)),
         "lock files": " ".join(sorted(build.lock_files)),
-        "constraints": " ".join(sorted(toolchain.constraints)),
+        "constraints": scrub(" ".join(sorted(toolchain.constraints))),
         "stamp": recipe.stamp.style,
     }
     if not build.declared_requires:

@@ -38,6 +38,18 @@ def check_needs(recipe: Recipe, environment: Environment) -> None:
             raise UsageError(
                 f"recipe {recipe.name} needs a torch for {runtime}, and {place} has one for {built_for}", hint
             )
+        if runtime in recipe.needs:
+            _check_major_versions(environment, place)
+
+
+def _check_major_versions(environment: Environment, place: str) -> None:
+    name, torch, runtime = vendor_of(environment.arch).runtime, environment.facts.torch, environment.runtime
+    built_for = torch.runtimes.get(name) if torch else None
+    if runtime and built_for and built_for.partition(".")[0] != runtime.build.partition(".")[0]:
+        raise UsageError(
+            f"{place} has {name} {runtime.build}, and its torch was built for {built_for}",
+            "A wheel would load both. Install the torch or the toolkit that matches, or choose another toolchain",
+        )
 
 
 def toolchain_warnings(recipe: Recipe, environment: Environment) -> list[str]:

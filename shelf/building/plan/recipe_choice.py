@@ -9,6 +9,7 @@ from shelf.building.plan.request import Request
 from shelf.config.catalog import load_recipe
 from shelf.config.recipe import Recipe
 from shelf.config.settings import Settings
+from shelf.gpu import is_image_distribution
 from shelf.support.names import loose_name
 from shelf.toolchains.environments import Environments
 from shelf_index.errors import UsageError
@@ -33,7 +34,7 @@ class Recipes:
         self._request = request
         self._notify = notify
         self._loaded: dict[tuple[str, str, str], Choice] = {}
-        self._unreadable: set[str] = set()
+        self._unreadable: dict[str, UsageError] = {}
 
     def named(self, environments: Environments) -> list[Choice]:
         """Each recipe of the request, for each of its archs."""
@@ -79,6 +80,11 @@ class Recipes:
                 )
             if makers:
                 return makers.popitem()[1]
+        for typed, error in () if is_image_distribution(project) else self._unreadable.items():
+            raise UsageError(
+                f"recipe {typed} cannot be read, so {project} may be its wheel and not an index's: {error.message}",
+                error.hint or "Mend it, or take it out of the toolchain's recipes",
+            )
         return None
 
     def _makers(self, project: str, candidates: Sequence[str], toolchain: str, arch: str) -> Iterator[Choice]:
@@ -88,16 +94,11 @@ class Recipes:
             except UsageError as error:
                 if loose_name(typed) == loose_name(project):
                     raise
-                self._report_unreadable(typed, error)
+                self._unreadable.setdefault(typed, error)
                 continue
             makes_wheel = not choice.recipe.output.assets
             if makes_wheel and loose_name(choice.recipe.project) == loose_name(project):
                 yield choice
-
-    def _report_unreadable(self, typed: str, error: UsageError) -> None:
-        if typed not in self._unreadable:
-            self._unreadable.add(typed)
-            self._notify(f"warning: recipe {typed} cannot be read, so no build is made against it: {error.message}")
 
     def _options_for(self, typed: str) -> list[str]:
         """An option goes to the recipes that offer it. If none does, to all, whose error names the nearest."""

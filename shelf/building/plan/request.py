@@ -16,7 +16,7 @@ from shelf.gpu import parse_arch
 from shelf.sources.cache import SourceCache
 from shelf.sources.starting_points import is_archive
 from shelf.support.names import python_tag, python_version, split_list
-from shelf.support.secrets import is_secret, redact
+from shelf.support.secrets import is_secret, remember, scrub, secrets_in
 from shelf_index.errors import UsageError
 
 STAMP_FORMAT = "%Y%m%d%H%M%S"
@@ -69,7 +69,7 @@ class Request(BaseModel):
         """The command that builds one cell of this request."""
         argv = ["shelf", "build", recipe, "--toolchain", toolchain, "--arch", arch, "--python", python_version(python)]
         flags = [
-            *((flag, redact(value)) for flag, value in (("--source", self.source), ("--rev", self.rev)) if value),
+            *((flag, scrub(value)) for flag, value in (("--source", self.source), ("--rev", self.rev)) if value),
             *(("--env", name if is_secret(name, value) else f"{name}={value}") for name, value in self.env.items()),
             *(("--option", option) for option in self.options),
         ]
@@ -136,6 +136,7 @@ def parse_env(texts: Sequence[str]) -> dict[str, str]:
         if not re.fullmatch(VARIABLE_NAME, name) or not (equals or name in os.environ):
             raise UsageError(f"--env {text!r} has no value", "Write --env NAME=VALUE, or export NAME first")
         env[name] = value if equals else os.environ[name]
+        remember(secrets_in(env[name], name))
     return env
 
 

@@ -10,8 +10,10 @@ from shelf.building.plan.needs import check_arch, check_needs, toolchain_warning
 from shelf.building.plan.rebuilds import unfinished_rebuild
 from shelf.building.plan.recipe_choice import Choice, Recipes
 from shelf.building.plan.request import Request
+from shelf.config.catalog import RECIPE_FILE
+from shelf.config.credentials import refuse_credentials
 from shelf.config.recipe import Recipe
-from shelf.config.settings import Settings
+from shelf.config.settings import Settings, shipped_recipes
 from shelf.sources.cache import SourceCache
 from shelf.sources.patches import needed_patches
 from shelf.support.names import loose_name
@@ -80,6 +82,8 @@ class Resolver:
         _refuse_cycle(recipe.name, dependents)
         check_arch(recipe, environment.arch)
         check_needs(recipe, environment)
+        refuse_credentials(recipe, environment.builder.toolchain, self._request.env)
+        self._refuse_unknown_layers(recipe)
 
         siblings = []
         for maker in self.makers(recipe, recipe.build.requires, environment):
@@ -111,13 +115,24 @@ class Resolver:
         warnings = []
         for cell in cells:
             warnings += toolchain_warnings(cell.recipe, cell.environment)
-            # No error: a recipe can be shared with projects that have other toolchains.
+            # A recipe from elsewhere can be shared with projects that have other toolchains.
             for name in cell.recipe.toolchain_layers:
                 if name not in toolchains:
                     hint = did_you_mean(name, toolchains)
                     warnings.append(f"recipe {cell.recipe.name} has a layer for the unknown toolchain {name!r}. {hint}")
         for warning in dict.fromkeys(warnings):
             self._notify(f"warning: {warning}")
+
+    def _refuse_unknown_layers(self, recipe: Recipe) -> None:
+        is_own = (
+            recipe.folder.is_relative_to(self._settings.root / "recipes") and recipe.folder.parent != shipped_recipes()
+        )
+        for name in recipe.toolchain_layers if is_own else ():
+            if name not in self._settings.toolchains:
+                raise UsageError(
+                    f"{recipe.folder / RECIPE_FILE}: toolchain.{name}: unknown toolchain {name!r}",
+                    did_you_mean(name, self._settings.toolchains),
+                )
 
     def _environments_for(self, choice: Choice) -> list[Environment]:
         pythons = self._request.pythons

@@ -15,7 +15,7 @@ from shelf.building.results import Decision
 from shelf.config.settings import Settings
 from shelf.sources.cache import SourceCache
 from shelf.support.files import read_text
-from shelf.support.secrets import is_secret, redact
+from shelf.support.secrets import is_secret, redact, secrets_in
 from shelf.toolchains.environments import Environments
 from shelf.wheels.record import SourceRecord
 from shelf_index.errors import Refused, UsageError
@@ -78,7 +78,7 @@ def save(plan: Plan, decisions: Mapping[str, Decision], root: Path, only: Sequen
             env[name] = value
     portable: dict[str, Any] = {"env": env, "recipes": [_portable(typed, root) for typed in request.recipes]}
     if request.source:
-        portable["source"] = _portable(redact(request.source), root)
+        portable["source"] = _portable(_without_login(request.source), root)
     return SavedPlan(request=request.model_copy(update=portable), secret_env=secret_env, cells=cells, context=context)
 
 
@@ -140,6 +140,14 @@ def _local_request(saved: SavedPlan, root: Path) -> Request:
     if request.source:
         local["source"] = _local(request.source, root)
     return request.model_copy(update=local)
+
+
+def _without_login(source: str) -> str:
+    """A builder that needs the login has its own in netrc, or finds the file in the cache by its digest."""
+    address, mark, fragment = redact(source).partition("#")
+    if secrets_in(address):
+        address = address.partition("?")[0]
+    return address + mark + fragment
 
 
 def _portable(typed: str, root: Path) -> str:

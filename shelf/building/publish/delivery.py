@@ -59,6 +59,7 @@ class Delivery:
 
     def deliver(self, compiled: Compiled, sources: SourceCache, is_new: bool) -> None:
         """`is_new` is false for a wheel of this channel that is only stamped again."""
+        finish.refuse_native(self._first, compiled.record)
         if compiled.assets:
             self._deliver_assets(compiled)
             return

@@ -20,12 +20,8 @@ from shelf.wheels.record import SMOKE_FILE, TESTS_FILE, BuildRecord
 from shelf.wheels.report import Finding, WheelReport, refusal
 from shelf.wheels.rewrite import rewrite_wheel
 from shelf.wheels.verify import verify
+from shelf_index.errors import Refused
 from shelf_index.state.records import DebugFile
-
-_NATIVE = (
-    "it was compiled with -march=native or the like, and may crash on any other CPU. "
-    "Name a level, such as -march=x86-64-v3, with a patch or under [build.env]"
-)
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ def finish_wheel(
     if cell.recipe.test.pytest:
         files[TESTS_FILE] = packed_tests(sources, cell, compiled.wheel, folder)
     report = _stamp(cell, compiled, time, files, folder)
-    return Finished(report, compiled.debug, [*debug_notes(report), *([_NATIVE] if compiled.record.native else [])])
+    return Finished(report, compiled.debug, debug_notes(report))
 
 
 def as_dependency(cell: Cell, compiled: Compiled, time: str, folder: Path) -> Path:
@@ -123,3 +119,12 @@ def _installs_on(report: WheelReport, python: str) -> bool:
     version = (3, python_minor(python))
     accepted = {*cpython_tags(version, [python], ["any"]), *compatible_tags(version, python.removesuffix("t"), ["any"])}
     return any((tag.interpreter, tag.abi) == (ours.interpreter, ours.abi) for tag in accepted for ours in report.tags)
+
+
+def refuse_native(cell: Cell, record: BuildRecord) -> None:
+    if record.native and not cell.recipe.expect.native:
+        raise Refused(
+            "it was compiled for this machine's own CPU, as by -march=native, and may crash on any other",
+            "Name a level, such as -march=x86-64-v3, with a patch or under [build.env]. "
+            "If every machine has this CPU, put native = true under [expect]",
+        )

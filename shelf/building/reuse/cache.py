@@ -78,7 +78,8 @@ class BuildCache:
     def lock(self, cell: Cell) -> Lock:
         if self._request.upgrade_requirements:
             return Lock({}, self._request.id)
-        return Lock(self._last_requirements(cell))
+        python, pins = self._last_requirements(cell)
+        return Lock(pins, is_binding=python == cell.environment.facts.python)
 
     def cache_id(self, cell: Cell) -> str:
         """Later builds go on from a --rebuild's objects, and never return to those that it did without."""
@@ -95,16 +96,16 @@ class BuildCache:
                 versions[sibling.recipe.name] = found.version
         return versions
 
-    def _last_requirements(self, cell: Cell) -> Mapping[str, str]:
-        """Those of the recipe's last build, for this Python if there was one."""
+    def _last_requirements(self, cell: Cell) -> tuple[str, Mapping[str, str]]:
+        """The Python and the pins of the recipe's last build, for the cell's Python if there was one."""
         history = self._history(cell, cell.environment.channel)
         for made in history:
             if made.python == cell.environment.facts.python:
-                return made.requirements
+                return made.python, made.requirements
         if history:
-            return history[0].requirements
+            return history[0].python, history[0].requirements
         latest = self.latest(cell)
-        return latest.build_requirements if latest else {}
+        return (latest.python, latest.build_requirements) if latest else ("", {})
 
     def _is_settled(self, made: PastBuild, files: tuple[Entry, ...]) -> bool:
         is_released = bool(files) and all(file.sha256 in self._request.released for file in files)
@@ -115,10 +116,12 @@ class BuildCache:
             return cell.why_unnamed
         if earlier.record.native:
             return "it is compiled for the builder's own CPU"
+        if earlier.record.had_network and not cell.environment.builder.fingerprint:
+            return "its compile kept the network, for the remote compiler cache"
         if self._request.upgrade_requirements:
             return "--upgrade-requirements"
         if earlier.made.python == cell.environment.facts.python and isinstance(earlier, Stored):
-            for name, pin in self._last_requirements(cell).items():
+            for name, pin in self._last_requirements(cell)[1].items():
                 if earlier.made.requirements.get(name, pin) != pin:
                     return f"build requirement {earlier.made.requirements[name]} → {pin}"
         versions = self.sibling_versions(cell)

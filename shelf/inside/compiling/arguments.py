@@ -14,6 +14,7 @@ _NVCC_OPTION_FILES = ("--options-file", "-optf")
 _VALUED = ("-o", "-MF", "-MT", "-MQ", "--dependency-output", "-include", "--pre-include")
 _PROBE_MARKS = ("CMakeTmp", "CMakeScratch", "CompilerId", "conftest", "meson-private", ".mesonpy-")
 _RANDOM_FOLDERS = (".mesonpy-", "TryCompile-", "cmTC_")
+_MOST_DISABLED_FEATURES = 12
 _MOST_NESTING = 16  # of response files
 
 
@@ -96,6 +97,20 @@ def is_probe(arguments: list[str], tree: str) -> bool:
 
 def is_of_a_probe(path: str) -> bool:
     return any(mark in path for mark in _PROBE_MARKS)
+
+
+def asks_for_native(arguments: list[str]) -> bool:
+    """The last -march counts, also among those that nvcc hands on."""
+    chosen = {}
+    for flag in " ".join(arguments).replace(",", " ").replace("-Xcompiler=", " ").split():
+        name, _, value = flag.partition("=")
+        chosen[name] = value
+    return "native" in (chosen.get("-march"), chosen.get("-mcpu")) or "-xHost" in chosen or "-xhost" in chosen
+
+
+def has_detected_features(clang_command: str) -> bool:
+    """For -march=native, clang lists each feature that this CPU lacks."""
+    return clang_command.replace('"', "").count("-target-feature -") > _MOST_DISABLED_FEATURES
 
 
 def is_device_code(compiler: str, arguments: list[str]) -> bool:

@@ -9,7 +9,7 @@ import tempfile
 from string import Template
 from typing import Any
 
-from shelf.inside.compiling.arguments import digest, is_nvcc, source_of
+from shelf.inside.compiling.arguments import digest, has_detected_features, is_nvcc, source_of
 from shelf.inside.compiling.files import content_digest, read
 from shelf.inside.compiling.identity import hold, version_of
 
@@ -20,9 +20,7 @@ _PATH_IN_SCRIPT = re.compile(r"(?<![\w$}])/[\w./+-]+")
 _PASSING = re.compile(r"tmpxft_[\w-]+|(?<=-cuid=)\w+")
 # The linker wrapper of clang's new driver starts these itself.
 _BEHIND_LINKER_WRAPPER = ("ld.lld", "lld", "clang-offload-bundler", "llvm-offload-binary")
-# gcc adds the cache sizes for the CPU that it detects, and clang lists each feature that this CPU lacks.
 _GCC_NATIVE = re.compile(r"^COLLECT_GCC_OPTIONS=.*'-m(arch|cpu)=native", re.MULTILINE)
-_MOST_DISABLED_FEATURES = 12
 _LONGEST_SCRIPT = 1 << 20
 
 
@@ -77,7 +75,7 @@ class _Examination:
         commands = re.findall(r'^ ([\w"/.].*)', listing, re.MULTILINE)
         self.is_native |= bool(_GCC_NATIVE.search(listing))
         for command in commands:
-            self.is_native |= command.count('"-target-feature" "-') > _MOST_DISABLED_FEATURES
+            self.is_native |= has_detected_features(command)
         return bool(commands) and all(self._add_command(command) for command in commands)
 
     def _ask_nvcc(self, nvcc: str, arguments: list[str]) -> bool:

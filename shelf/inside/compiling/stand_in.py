@@ -22,7 +22,6 @@ INSIDE_COMPILE = "SHELF_INSIDE_COMPILE"  # set for nvcc's own host compiler, or 
 MOST_ALONE = 4  # units in a row
 _EMPTY_OBJECT = "/* */\n"  # a linker reads it as a script
 _GATHERING_SECONDS, _GATHERING_LOOKS = 0.5, 25
-_NATIVE = ("-march=native", "-mcpu=native", "-xHost", "-xhost")
 
 
 class Compile:
@@ -37,10 +36,9 @@ class Compile:
             self.settings = marshal.load(file)
 
     def note_if_native(self, says_so: bool = False) -> None:
-        asks = any(flag in word for word in self.arguments for flag in _NATIVE)
         source = words.source_of(self.arguments)
-        if (asks or says_so) and not words.is_of_a_probe(os.path.abspath(source).removeprefix(self.work)):
-            append(f"{self.units}/native", f"{source}\n")
+        if says_so or words.asks_for_native(self.arguments):
+            append(f"{self.units}/native", f"{os.path.abspath(source).removeprefix(self.work)}\n")
 
     def command(self) -> tuple[list[str], dict[str, str]]:
         """Through ccache, if the compiler says what it runs."""
@@ -153,6 +151,7 @@ def main() -> int:
     if INSIDE_COMPILE in os.environ or is_wrapped or "hipcc" in os.path.basename(compiler):
         os.execvp(compiler, [compiler, *given])
     os.environ[INSIDE_COMPILE] = "1"
+    os.environ.pop("CC_PRINT_OPTIONS", None)  # that log is for the compiles that do not come through here
     try:
         arguments = words.respelled(compiler, words.expanded(compiler, given))
     except (OSError, ValueError):  # the compiler will say what is wrong with its response file

@@ -105,10 +105,13 @@ def cancel(ids: list[str]) -> None:
 
 def options_for(cell: Cell, wanted: SlurmRequest, gpu: bool, compiles: bool) -> dict[str, str]:
     """sbatch's options, by their long names."""
-    partition = [f"--partition={wanted.partition}"] if wanted.partition else []
-    listing = _ask("sinfo", "--noheader", "--Node", *(partition or ["--all"]), "--format=%P|%c|%f")
+    partition = wanted.partition or os.environ.get("SBATCH_PARTITION")
+    listing = _ask(
+        "sinfo", "--noheader", "--Node", f"--partition={partition}" if partition else "--all", "--format=%P|%c|%f"
+    )
     nodes = [line.split("|") for line in listing.splitlines()]
-    nodes = [node for node in nodes if partition or node[0].endswith("*")]
+    # With no default partition, the site's own rules choose one.
+    nodes = [node for node in nodes if partition or node[0].endswith("*")] or nodes
     largest = max((int(cpus) for _, cpus, _ in nodes), default=1)
     has_feature = any(cell.environment.arch in features.split(",") for _, _, features in nodes)
     cpus = min(wanted.cpus or min(largest, DEFAULT_MOST_CPUS), cell.recipe.build.max_jobs or 1 << 20) if compiles else 1

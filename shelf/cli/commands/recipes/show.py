@@ -11,7 +11,7 @@ from shelf.config.catalog import load_recipe
 from shelf.config.settings import load_settings
 from shelf.gpu import parse_arch
 from shelf.support.names import split_list
-from shelf.support.secrets import redact
+from shelf.support.secrets import scrubbed
 
 
 def run(
@@ -28,6 +28,6 @@ def run(
         settings.toolchain(toolchain)
     recipe = load_recipe(name, settings, toolchain, arch and parse_arch(arch), split_list(options or ()))
     if as_json:
-        output.result(redact(recipe.model_dump_json(indent=2)))
+        output.result_json(scrubbed(recipe.model_dump(mode="json")))
     else:
-        output.result(redact(tomli_w.dumps(recipe.model_dump(mode="json", exclude_defaults=True))).rstrip())
+        output.result(tomli_w.dumps(scrubbed(recipe.model_dump(mode="json", exclude_defaults=True))).rstrip())
