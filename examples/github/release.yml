@@ -1,6 +1,6 @@
 # Copy to .github/workflows/. Pushing a tag such as rocm10-gfx950-v0.5.18 builds what is missing, tests it and ships it.
 # The runners have shelf, a container engine and the store's credentials. shelf.toml is in the repository: it declares
-# the set, and a [compiler_cache] that all runners share, through which the shards hand on their objects.
+# the set. The shards hand on their objects through the store.
 name: release
 on:
   push:
@@ -68,6 +68,8 @@ jobs:
     runs-on: [self-hosted, gfx950]
     steps:
       - uses: actions/checkout@v4
-      # It finds the wheels built, runs their GPU tests and suites, and takes the set through the gate.
-      - run: shelf ship "${GITHUB_REF_NAME#rocm10-gfx950-}" --toolchain rocm10 --arch gfx950
+      - uses: actions/download-artifact@v4
+        with: { name: plan }
+      # It takes the plan's wheels, runs their GPU tests and suites, and takes the set through the gate.
+      - run: shelf ship "${GITHUB_REF_NAME#rocm10-gfx950-}" --plan plan.json --arch gfx950
       - run: shelf release notes "$GITHUB_REF_NAME" >> "$GITHUB_STEP_SUMMARY"
