@@ -62,7 +62,7 @@ def parse_reasons(flag: str, arguments: Sequence[str] | None) -> Reasons:
     for argument in arguments or ():
         name, _, text = argument.partition("=")
         if not name.strip() or not text.strip():
-            raise UsageError(f"{flag} needs a project and a reason", f'As in: {flag} "apex=the reason"')
+            raise UsageError(f"{flag} needs a project and a reason", f'As in: {flag} "PROJECT=the reason"')
         by_name[str(canonicalize_name(name.strip()))] = _reason(flag, text) or ""
     return Reasons(flag, by_name)
 
