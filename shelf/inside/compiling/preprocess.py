@@ -29,10 +29,11 @@ def main() -> int:
         text, has_times = _printed_by([compiler, *arguments]), False
     if text is None:
         return 1  # ccache then compiles without the cache
+    names = _files_read(text)
     with open(output or sys.stdout.fileno(), "wb") as file:
-        # ccache must see a directive that embeds a file, so that it refuses the unit.
-        file.write(text if b"incbin" in text else b"")
-        file.write(f'\n#pragma shelf "{_digest_of_text(text)} {_digest_of_files(text, has_times)}"\n'.encode())
+        # ccache must still learn which files were read, and see a directive that embeds one, which it refuses.
+        file.write(text if b"incbin" in text else b"".join(_FILE_BEGINS + name + b'"\n' for name in names))
+        file.write(f'\n#pragma shelf "{_digest_of_text(text)} {_digest_of_files(names, has_times)}"\n'.encode())
     return 0
 
 
@@ -45,15 +46,20 @@ def _digest_of_text(text: bytes) -> str:
     return hashlib.sha256(text).hexdigest()
 
 
-def _digest_of_files(text: bytes, has_times: bool) -> str:
+def _files_read(text: bytes) -> list[bytes]:
+    """As line markers spell them."""
     names = set()
     start = text.find(_FILE_BEGINS)
     while start >= 0:
         start += len(_FILE_BEGINS)
         names.add(text[start : text.find(b"\n", start)].rpartition(b'"')[0])
         start = text.find(_FILE_BEGINS, start)
+    return sorted(names)
+
+
+def _digest_of_files(names: list[bytes], has_times: bool) -> str:
     digest = hashlib.sha256()
-    for name in sorted(names):
+    for name in names:
         try:
             path = codecs.escape_decode(name)[0]
             digest.update(content_digest(path).encode())
