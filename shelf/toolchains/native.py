@@ -1,17 +1,20 @@
 """Tells whether a build compiled for the builder's own CPU, also with compilers that it started by their paths.
 
-gcc shows its options to the assembler, which it takes from PATH. clang can log its commands, and cargo takes a wrapper.
+gcc shows its options to the assembler, which it takes from PATH, and cargo takes a wrapper. clang is told to take that
+one flag from a file, which also has it note the command. Its own log of commands would hide what -v shows to CMake.
 """
 
+import json
 import shlex
 from pathlib import Path
 
-from shelf.inside.compiling.arguments import has_detected_features, is_of_a_probe
+from shelf.inside.compiling.arguments import NATIVE_FLAGS_FOLDER, asks_for_native, is_of_a_probe
 from shelf.toolchains.base import Command, Mount
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.wrappers import FIND_PROGRAM, UNITS, write_script
 
-_NOTES, _CLANGS_LOG = f"{UNITS}/native", f"{UNITS}/clang-commands"
+_NOTES, _CLANGS_COMMANDS = f"{UNITS}/native", f"{UNITS}/clang-commands"
+_CLANGS_EDITS = "CCC_OVERRIDE_OPTIONS"
 _ASSEMBLER = """#!/bin/sh
 {find}case $COLLECT_GCC_OPTIONS in *"'-march=native'"* | *"'-mcpu=native'"*) echo "$PWD $*" >>{notes} ;; esac
 exec "$compiler" "$@"
@@ -25,7 +28,7 @@ exec {program} "$@"
 def with_native_watch(command: Command, environment: Environment, work: Mount) -> Command:
     where, programs = environment.builder.where, environment.facts.programs
     notes, wrappers = shlex.quote(where(work, _NOTES)), work.path / "wrappers"
-    env = {"CC_PRINT_OPTIONS": "1", "CC_PRINT_OPTIONS_FILE": where(work, _CLANGS_LOG)}
+    env = {_CLANGS_EDITS: command.env.get(_CLANGS_EDITS) or _edits_for_clang(environment, work)}
     if "as" in programs:
         find = FIND_PROGRAM.format(folders="$PATH", name="as")
         write_script(wrappers / "host/as", _ASSEMBLER.format(find=find, notes=notes))
@@ -39,14 +42,24 @@ def with_native_watch(command: Command, environment: Environment, work: Mount) -
     return command.adding(env=env)
 
 
+def _edits_for_clang(environment: Environment, work: Mount) -> str:
+    where = environment.builder.where
+    (work.path / UNITS / NATIVE_FLAGS_FOLDER).mkdir(parents=True, exist_ok=True)
+    edits = ["#"]  # silently
+    for name in ("march", "mcpu"):
+        file = f"{UNITS}/{NATIVE_FLAGS_FOLDER}/{name}.cfg"
+        (work.path / file).write_text(f"-{name}=native -gen-cdb-fragment-path {where(work, _CLANGS_COMMANDS)}\n")
+        edits.append(f"s/^-{name}=native$/--config={where(work, file)}/")
+    return " ".join(edits)
+
+
 def compiled_native(tree: Path) -> bool:
     """A probe, such as CMake's test of a flag, does not count."""
-    for name in (_NOTES, _CLANGS_LOG):
-        if not (tree / name).exists():
-            continue
-        with (tree / name).open(errors="replace") as lines:
-            for line in lines:
-                is_compile = name == _NOTES or ("-emit-" in line and has_detected_features(line))
-                if is_compile and not is_of_a_probe(line):
-                    return True
-    return False
+    notes = tree / _NOTES
+    compiles = notes.read_text(errors="replace").splitlines() if notes.exists() else []
+    for file in (tree / _CLANGS_COMMANDS).glob("*.json"):
+        for line in file.read_text(errors="replace").splitlines():
+            command = json.loads(line.removesuffix(","))
+            if asks_for_native(command["arguments"]):
+                compiles.append(f"{command['directory']}/{command['file']}")
+    return not all(map(is_of_a_probe, compiles))

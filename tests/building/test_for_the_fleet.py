@@ -51,7 +51,9 @@ def test_code_for_the_builders_cpu_is_refused_however_gcc_is_asked(build, monkey
 def test_and_by_a_clang_that_is_started_by_its_path(build, clang):
     write_recipe(script=f"{clang} -xc -march=native -fPIC -c a.c{LINK}", files=CODE)
     assert_refused_as_native(build)
-    write_recipe(script=f"{clang} -xc -march=x86-64-v3 -fPIC -c a.c{LINK}", files=CODE)
+    # CMake reads the commands that -v shows.
+    shows = f"{clang} -xc -v -c a.c 2>&1 | grep -e '-cc1 -triple'"
+    write_recipe(script=f"{shows}; {clang} -xc -march=native -march=x86-64-v3 -fPIC -c a.c{LINK}", files=CODE)
     build()
 
 

@@ -14,6 +14,7 @@ _NVCC_OPTION_FILES = ("--options-file", "-optf")
 _VALUED = ("-o", "-MF", "-MT", "-MQ", "--dependency-output", "-include", "--pre-include")
 _PROBE_MARKS = ("CMakeTmp", "CMakeScratch", "CompilerId", "conftest", "meson-private", ".mesonpy-")
 _RANDOM_FOLDERS = (".mesonpy-", "TryCompile-", "cmTC_")
+NATIVE_FLAGS_FOLDER = "native-flags"
 _MOST_DISABLED_FEATURES = 12
 _MOST_NESTING = 16  # of response files
 

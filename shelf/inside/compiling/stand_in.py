@@ -151,7 +151,8 @@ def main() -> int:
     if INSIDE_COMPILE in os.environ or is_wrapped or "hipcc" in os.path.basename(compiler):
         os.execvp(compiler, [compiler, *given])
     os.environ[INSIDE_COMPILE] = "1"
-    os.environ.pop("CC_PRINT_OPTIONS", None)  # that log is for the compiles that do not come through here
+    if words.NATIVE_FLAGS_FOLDER in os.environ.get("CCC_OVERRIDE_OPTIONS", ""):
+        del os.environ["CCC_OVERRIDE_OPTIONS"]  # that watch is for the compiles that do not come through here
     try:
         arguments = words.respelled(compiler, words.expanded(compiler, given))
     except (OSError, ValueError):  # the compiler will say what is wrong with its response file
