@@ -20,7 +20,7 @@ _ASSEMBLER = """#!/bin/sh
 exec "$compiler" "$@"
 """
 _AROUND_RUSTC = """#!/bin/sh
-case " $* " in *" --print"*) ;; *"target-cpu=native "*) echo "$PWD rustc" >>{notes} ;; esac
+{find}case " $* " in *" --print"*) ;; *"target-cpu=native "*) echo "$PWD rustc" >>{notes} ;; esac
 exec {program} "$@"
 """
 
@@ -33,11 +33,9 @@ def with_native_watch(command: Command, environment: Environment, work: Mount) -
         find = FIND_PROGRAM.format(folders="$PATH", name="as")
         write_script(wrappers / "host/as", _ASSEMBLER.format(find=find, notes=notes))
     if "rustc" in programs:
-        script = _AROUND_RUSTC.format(notes=notes, program='"$compiler"')
-        write_script(
-            wrappers / "host/rustc", script.replace("\n", "\n" + FIND_PROGRAM.format(folders="$PATH", name="rustc"), 1)
-        )
-        write_script(wrappers / "around-rustc", _AROUND_RUSTC.format(notes=notes, program=""))
+        find = FIND_PROGRAM.format(folders="$PATH", name="rustc")
+        write_script(wrappers / "host/rustc", _AROUND_RUSTC.format(find=find, notes=notes, program='"$compiler"'))
+        write_script(wrappers / "around-rustc", _AROUND_RUSTC.format(find="", notes=notes, program=""))
         env["RUSTC_WRAPPER"] = where(work, "wrappers/around-rustc")
     return command.adding(env=env)
 
