@@ -56,6 +56,7 @@ class Store(ABC):
     location: str
     slash_keys = False  # whether a page must also be written at `folder/`, for want of index documents
     is_expected = False  # whether it can be created without the warning NEW_STORE
+    is_read_only = False  # it then cannot list its keys either
 
     @property
     @abstractmethod
