@@ -13,9 +13,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from shelf_index import blobs, migration
+from shelf_index.channel_list import channel_exists, has_own_files, list_channels
 from shelf_index.errors import Conflict, StoreError, UsageError, did_you_mean
 from shelf_index.json_input import parse_json
-from shelf_index.names import check_name, is_name, is_series, is_tag, parse_tag, possible_channels
+from shelf_index.names import check_name, is_tag, parse_tag, possible_channels
 from shelf_index.notify import Notify, silent
 from shelf_index.pages.writer import catch_up, generation_reached
 from shelf_index.recovery import Recovered, recover
@@ -30,7 +31,18 @@ from shelf_index.stores.base import NEW_STORE, TooLarge, sha256_of
 from shelf_index.stores.probe import prove
 from shelf_index.stores.retry import attempts
 
-__all__ = ["Channel", "ChannelState", "Entry", "Evidence", "Named", "list_channels", "look_up", "now", "resolve"]
+__all__ = [
+    "Channel",
+    "ChannelState",
+    "Entry",
+    "Evidence",
+    "Named",
+    "channel_exists",
+    "list_channels",
+    "look_up",
+    "now",
+    "resolve",
+]
 
 logger = logging.getLogger(__name__)
 
@@ -238,7 +250,7 @@ class Channel:
         stored, state = self.store.read(self._key), empty_state(self.name)
         if stored:
             state = replace(decode(stored.data, f"{self.store.location}/{self._key}"), name=self.name)
-        elif reached and not _has_blobs(self.store, self.name):
+        elif reached and not has_own_files(self.store, self.name):
             reached = 0
         self.recovered = recover(self.store, state, reached) if reached > state.generation else None
         if self.recovered:
@@ -283,23 +295,6 @@ def _unless_swept(sweeps: int, change: Change) -> Change:
         return change(state)
 
     return guarded
-
-
-def channel_exists(store: Store, name: str) -> bool:
-    """Also if its state is lost."""
-    if store.stat(f"{name}/state.json"):
-        return True
-    return bool(store.stat(f"{name}/simple/index.html")) and _has_blobs(store, name)
-
-
-def _has_blobs(store: Store, name: str) -> bool:
-    """An alias has pages like a channel's, and no files of its own."""
-    return any(store.walk(f"{name}/blobs/"))
-
-
-def list_channels(store: Store) -> list[str]:
-    names = (name for name in store.folders() if is_name(name) and not is_tag(name) and not is_series(name))
-    return [name for name in names if channel_exists(store, name)]
 
 
 @dataclass(frozen=True)

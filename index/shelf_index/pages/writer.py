@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from typing import TypeVar
 
+from shelf_index.channel_list import refresh_channel_list
 from shelf_index.pages.layout import Group, Layout, Pages, names_changed_since
 from shelf_index.pages.source import Source
 from shelf_index.people.pages import FRONT_PAGE, front_page
@@ -42,6 +43,8 @@ def catch_up(source: Source, read_all: ReadAll, *, everything: bool = False) -> 
             return
         for stage in layout.stages(state, done):
             _refresh_each(store, stage, state, source.read)
+        if not done:
+            refresh_channel_list(store)
         if not done or names_changed_since(state, done):
             refresh_front_page(store, read_all)
         if _write_pages(store, layout.root_pages(state), seen):

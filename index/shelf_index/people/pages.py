@@ -41,14 +41,16 @@ def front_page(states: Iterable[ChannelState]) -> bytes:
     return _render("front.html", channels=channels, kept=None, generation=sum(map(_names_generation, channels)))
 
 
-def page_of(source: Source, state: ChannelState, name: str, base_url: str | None = None) -> bytes:
+def page_of(
+    source: Source, state: ChannelState, name: str, base_url: str | None = None, *, needs_token: bool = False
+) -> bytes:
     """`base_url` replaces the address that a release recorded. A channel records none: the browser fills in its own.
 
     A release's page shows its wheels as they were, so that no yank rewrites it. NEWS and the file pages have the rest.
     """
     release = source.release(name, state)
     if release is None:
-        return _channel_page(state, base_url)
+        return _channel_page(state, base_url, needs_token)
     alias = state.aliases.get(name)
     tag_before = facts.tag_before(state, release.tag)
     before = source.release(tag_before, state) if tag_before else None
@@ -63,6 +65,7 @@ def page_of(source: Source, state: ChannelState, name: str, base_url: str | None
         untested=untested(release.wheels, release.image),
         waivers=waivers(release),
         alias=alias,
+        needs_token=needs_token,
         base=base_url or release.base_url,
         before=before,
         changes=facts.changes(before, release) if before else [],
@@ -104,7 +107,7 @@ def _kept(record: object) -> str:
     return msgspec.json.encode(record).decode()
 
 
-def _channel_page(state: ChannelState, base_url: str | None) -> bytes:
+def _channel_page(state: ChannelState, base_url: str | None, needs_token: bool) -> bytes:
     projects = [name for name, project in state.projects.items() if project.wheels]
     latest = heapq.nlargest(MOST_PROJECTS, projects, key=lambda name: (state.projects[name].generation, name))
     wheels = [wheel for project in sorted(latest) for wheel in state.current_of(project)]
@@ -114,6 +117,7 @@ def _channel_page(state: ChannelState, base_url: str | None) -> bytes:
         kept=_kept([*wheels, *state.current_assets()]),
         state=state,
         channel=state.name,
+        needs_token=needs_token,
         base=base_url,
         wheels=wheels,
         left_out=len(projects) - len(latest),
