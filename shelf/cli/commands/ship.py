@@ -10,6 +10,7 @@ from shelf.building.executors.slurm.resuming import resumed
 from shelf.building.executors.slurm.run import SlurmRun
 from shelf.building.plan import saved
 from shelf.building.plan.request import Request, sort_words
+from shelf.building.rehearsal import rehearse
 from shelf.building.results import exit_code
 from shelf.cli import build_options as flags
 from shelf.cli import build_report, options, output, ship_report
@@ -44,7 +45,9 @@ def run(
     plan_file: Annotated[
         Path | None, typer.Option("--plan", metavar="FILE", help="Take the wheels that this saved plan has built.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what would stop it.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the plan, try the sources and patches, and say what would stop it.")
+    ] = False,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
@@ -67,6 +70,7 @@ def run(
             shipment = replace(shipment, run=resumed(shipment.run))
         found = _obstacles(shipment, executor, jobs)
         if dry_run:
+            found += rehearse(shipment.run, scratch, output.note)
             ship_report.print_dry_run(shipment, found, as_json)
         if found:
             raise _as_one(found)
