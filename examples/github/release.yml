@@ -1,13 +1,13 @@
-# Copy to .github/workflows/. Pushing a tag such as rocm10-gfx950-v0.5.18 builds what is missing, tests it and ships it.
+# Copy to .github/workflows/. Pushing a tag such as v0.5.18 builds what is missing, tests it and ships it.
 # The runners have shelf, a container engine and the store's credentials. shelf.toml is in the repository: it declares
-# the set. The shards hand on their objects through the store.
+# the toolchain, its archs and its set. The shards hand on their objects through the store.
 name: release
 on:
   push:
-    tags: ["rocm10-gfx950-v*"]
+    tags: ["v*"]
 permissions:
   contents: read
-concurrency: shelf-rocm10-gfx950
+concurrency: shelf-release
 
 jobs:
   plan:
@@ -19,9 +19,8 @@ jobs:
       - uses: actions/checkout@v4
       - id: plan
         run: |
-          set -- apex transformer_engine flash_attn torch_memory_saver --toolchain rocm10 --arch gfx950 --shards 16
-          shards=$(shelf plan "$@" --format github-shards --save plan.json)
-          builds=$(shelf plan "$@" --format github)
+          shards=$(shelf plan --shards 16 --format github-shards --save plan.json)
+          builds=$(shelf plan --format github)
           echo "shards=$shards" >> "$GITHUB_OUTPUT"
           echo "builds=$builds" >> "$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@v4
@@ -71,5 +70,5 @@ jobs:
       - uses: actions/download-artifact@v4
         with: { name: plan }
       # It takes the plan's wheels, runs their GPU tests and suites, and takes the set through the gate.
-      - run: shelf ship "${GITHUB_REF_NAME#rocm10-gfx950-}" --plan plan.json --arch gfx950
-      - run: shelf release notes "$GITHUB_REF_NAME" >> "$GITHUB_STEP_SUMMARY"
+      - run: shelf ship "$GITHUB_REF_NAME" --plan plan.json --json > shipped.json
+      - run: jq -r '.releases[].tag' shipped.json | xargs -n 1 shelf release notes >> "$GITHUB_STEP_SUMMARY"

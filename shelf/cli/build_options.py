@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from shelf.building.plan.defaults import with_defaults
 from shelf.building.plan.request import Request, parse_env, parse_recipes, parse_source, sort_words
 from shelf.cli import completion
 from shelf.cli.options import toolchain_option
+from shelf.config.settings import Settings
 from shelf.gpu import parse_archs
 from shelf.support.names import parse_pythons, split_list
 from shelf_index.errors import UsageError
@@ -22,14 +24,24 @@ class Executor(StrEnum):
 
 Recipes = Annotated[
     list[str] | None,
-    typer.Argument(metavar="RECIPE...", help="Names or folders.", autocompletion=completion.recipe_names),
+    typer.Argument(
+        metavar="[RECIPE]...",
+        help="Names or folders; by default, the toolchain's set.",
+        autocompletion=completion.recipe_names,
+    ),
 ]
 Archs = Annotated[
     list[str] | None,
-    typer.Option("--arch", metavar="ARCH,...", help="gfx950, MI300X, sm90 ...", autocompletion=completion.arch_names),
+    typer.Option(
+        "--arch",
+        metavar="ARCH,...",
+        help="gfx950, MI300X, sm90 ...; by default, the toolchain's.",
+        autocompletion=completion.arch_names,
+    ),
 ]
 Pythons = Annotated[
-    list[str] | None, typer.Option("--python", metavar="X.Y,...", help="By default, the toolchain's own.")
+    list[str] | None,
+    typer.Option("--python", metavar="X.Y,...", help="By default, the toolchain's own; for its set, all."),
 ]
 Toolchain = Annotated[str | None, toolchain_option("Where to build.")]
 Source = Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help="Trial: a folder, archive or git repository.")]
@@ -64,6 +76,7 @@ def check_shards(shards: int | None, executor: Executor) -> None:
 
 
 def make_request(
+    settings: Settings,
     recipes: list[str] | None,
     archs: list[str] | None,
     pythons: list[str] | None,
@@ -94,8 +107,5 @@ def make_request(
         upgrade_requirements=upgrade_requirements,
         shards=shards,
     )
-    if not request.recipes:
-        raise UsageError("no recipe is named", "See `shelf recipes`, then: shelf build RECIPE --arch gfx950")
-    if not request.archs:
-        raise UsageError("no arch is named", "Add --arch, as in --arch gfx950 or --arch gfx950,gfx942")
+    request = with_defaults(request, settings)
     return request.model_copy(update={"publish": not request.is_trial if publish is None else publish})

@@ -8,25 +8,30 @@ import tomli_w
 
 from shelf.config.catalog import RECIPE_FILE, find_recipe
 from shelf.config.settings import Settings
+from shelf.config.toolchain import ANY_ARCH
+from shelf.gpu import vendor_of
 from shelf.support.files import filling
 from shelf_index.errors import UsageError
 
 _RECIPE = """\
 name = "{name}"
 varies = ["arch", "python"]  # the axes that change the wheel
-needs = ["rocm", "torch"]    # checked before building; their versions enter the build key
-
+{needs}
 [source]                     # path, or git and rev, or sdist = "name==version" and sha256, or url and sha256
 {source}
 [build]
 requires = ["ninja"]
 memory_per_job = "3GB"
-env = {{ PYTORCH_ROCM_ARCH = "{{arch}}" }}
-
+{env}
 [expect]                     # a build that lacks any of these is never published
 files = ["*.so"]
 device_code = ["*.so"]
-"""
+{layers}"""
+_NEEDS = 'needs = ["{runtime}", "torch"]    # checked before building; their versions enter the build key\n'
+_ARCH_VARIABLES = {
+    "rocm": 'env = { PYTORCH_ROCM_ARCH = "{arch}" }\n',
+    "cuda": 'env = { TORCH_CUDA_ARCH_LIST = "{arch_dotted}" }\n',
+}
 _SMOKE = '''\
 """Checks of a built wheel. Raising means failure."""
 
@@ -53,7 +58,9 @@ device_code = []
 """
 
 
-def new_recipe(settings: Settings, name: str, source: Mapping[str, str] | None = None, uses_torch: bool = True) -> Path:
+def new_recipe(
+    settings: Settings, name: str, toolchain: str | None, source: Mapping[str, str] | None, uses_torch: bool
+) -> Path:
     """Without a `source`, it is a folder beside the recipe."""
     if not re.fullmatch(r"[A-Za-z]([A-Za-z0-9._-]*[A-Za-z0-9])?", name):
         raise UsageError(f"{name!r} is not a recipe's name", "Use letters, digits, '.', '_' and '-'")
@@ -67,7 +74,27 @@ def new_recipe(settings: Settings, name: str, source: Mapping[str, str] | None =
         )
     with filling(folder) as partial:
         template, table = _RECIPE if uses_torch else _FOR_ANY_PACKAGE, tomli_w.dumps(source or {"path": "src"})
-        (partial / RECIPE_FILE).write_text(template.format(name=name, source=table))
+        (partial / RECIPE_FILE).write_text(template.format(name=name, source=table, **_gpu_lines(settings, toolchain)))
         if source is None:  # else its modules are not known, and without a load() all are imported
             (partial / "smoke.py").write_text(_SMOKE.format(module=name.replace("-", "_")))
     return folder
+
+
+def _gpu_lines(settings: Settings, toolchain: str | None) -> dict[str, str]:
+    """Where the toolchain's table does not tell its vendor, the recipe gets a layer for each."""
+    runtimes = _runtimes(settings, toolchain) if toolchain else set()
+    if len(runtimes) == 1:
+        runtime = runtimes.pop()
+        return {"needs": _NEEDS.format(runtime=runtime), "env": _ARCH_VARIABLES[runtime], "layers": ""}
+    layers = ""
+    for runtime, variable in _ARCH_VARIABLES.items():
+        layers += f"\n[vendor.{runtime}]\n{_NEEDS.format(runtime=runtime)}build.{variable}"
+    return {"needs": "", "env": "", "layers": layers}
+
+
+def _runtimes(settings: Settings, name: str) -> set[str]:
+    toolchain = settings.toolchain(name)
+    archs = toolchain.archs or [arch for arch in toolchain.image if arch != ANY_ARCH]
+    if not archs and toolchain.default_for:
+        return {toolchain.default_for}
+    return {vendor_of(arch).runtime for arch in archs}

@@ -14,6 +14,7 @@ from shelf.building.run import Run
 from shelf.channels.names import parse_name
 from shelf.channels.payloads import Contents, Yanked
 from shelf.config.catalog import load_recipe
+from shelf.config.choices import toolchain_with_set
 from shelf.config.settings import Settings
 from shelf.evidence.attempts import matching_gpus
 from shelf.gpu import Gpu
@@ -66,7 +67,7 @@ class Shipment:
 def plan_shipment(settings: Settings, order: Order, base: Request, scratch: Path, notify: Notify) -> Shipment:
     """`base` has the flags that go to the build."""
     saved = order.saved
-    name = _toolchain(settings, order.toolchain or (saved.request.toolchain if saved else None))
+    name = toolchain_with_set(settings, order.toolchain or (saved.request.toolchain if saved else None))
     toolchain = settings.toolchain(name)
     archs = list(order.archs or toolchain.archs)
     if not archs:
@@ -156,21 +157,6 @@ def _early_findings(part: Part, cache: BuildCache, waivers: Waivers, has_gpu: bo
     findings += installers.outranking([wheel for wheel in wheels if wheel not in reused])  # a stamp can still change
     findings += installers.clashes(contents, wheels)
     return findings + suspicion_of(contents, wheels, waivers.sound).findings
-
-
-def _toolchain(settings: Settings, asked: str | None) -> str:
-    declaring = [name for name, toolchain in settings.toolchains.items() if toolchain.recipes or toolchain.include]
-    default = settings.file.default_toolchain
-    name = asked or (default if default in declaring else None)
-    if name is None and len(declaring) > 1:
-        raise UsageError(f"several toolchains declare a set: {', '.join(declaring)}", "Choose one with --toolchain")
-    name = name or next(iter(declaring), None)
-    if name:
-        settings.toolchain(name)
-    if name is None or name not in declaring:
-        what = f"toolchain {name} declares no set" if name else "no toolchain declares a set"
-        raise UsageError(what, f'In shelf.toml, add recipes = ["NAME"] and archs under [toolchain.{name or "NAME"}]')
-    return name
 
 
 def _tag(channel: str, version: str) -> str:

@@ -205,7 +205,7 @@ def test_a_new_recipe_is_listed_and_never_overwritten(shelf):
 
     listed = {recipe["name"]: recipe["shipped"] for recipe in shelf("recipes", "--json").json["recipes"]}
     assert (listed["my-ops"], listed["apex"]) == (False, True)
-    assert tomllib.loads(shelf("recipes", "show", "my_ops").out)["needs"] == ["rocm", "torch"]
+    assert tomllib.loads(shelf("recipes", "show", "my_ops", "--arch", "gfx950").out)["needs"] == ["rocm", "torch"]
     assert "exists" in shelf("recipes", "new", "my-ops", code=2).err
     assert "[recipe.apex]" in shelf("recipes", "new", "Apex", code=2).err
 

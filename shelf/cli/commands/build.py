@@ -70,7 +70,7 @@ def run(
     more = (accept_loss, upgrade_requirements, shards)
     check_shards(shards, executor)
     if plan_file is None:
-        planned = new_run(settings, make_request(*asked, *more), cells, offline, executor)
+        planned = new_run(settings, make_request(settings, *asked, *more), cells, offline, executor)
     elif any(asked) or any(more) or publish is False:
         raise UsageError("a saved plan already says what to build", "Pass only --only, or make another plan")
     else:

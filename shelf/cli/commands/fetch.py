@@ -35,7 +35,8 @@ def run(
     as_json: Json = False,
 ) -> None:
 
-    settings, request = load_settings(), make_request(recipes, archs, pythons, toolchain, source, rev, None, options)
+    settings = load_settings()
+    request = make_request(settings, recipes, archs, pythons, toolchain, source, rev, None, options)
     request = request.with_digest(SourceCache(settings.cache))
     fetched = [(recipe, pin) for recipe, pins in fetch_sources(settings, request, output.note).items() for pin in pins]
     if not sources_only:

@@ -71,7 +71,9 @@ def run(
     as_json: Json = False,
 ) -> None:
 
+    settings = load_settings(store)
     request = make_request(
+        settings,
         recipes,
         archs,
         pythons,
@@ -86,7 +88,7 @@ def run(
         upgrade_requirements,
         shards,
     )
-    planned = new_run(load_settings(store), request, split_list(only or ()), offline, executor)
+    planned = new_run(settings, request, split_list(only or ()), offline, executor)
     if executor is Executor.slurm:
         SlurmRun(planned, jobs, output.note)  # asks the cluster whether it could run the jobs
     saved = planned.saved()

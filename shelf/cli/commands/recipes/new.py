@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from shelf.cli import output
+from shelf.cli.options import toolchain_option
+from shelf.config.choices import project_toolchain
 from shelf.config.settings import load_settings
 from shelf.config.starter import new_recipe
 from shelf.sources.starting_points import from_git, from_sdist
@@ -21,17 +23,22 @@ def run(
     rev: Annotated[
         str | None, typer.Option("--rev", metavar="REV", help="By default, its highest version tag.")
     ] = None,
+    toolchain: Annotated[str | None, toolchain_option("Write it for this one, not for the project's.")] = None,
 ) -> None:
     if (sdist and git) or (rev and not git) or not (name or sdist or git):
         raise UsageError("a new recipe needs a name, --sdist or --git, and --rev goes with --git", "See --help")
     settings = load_settings()
+    chosen = project_toolchain(settings, toolchain)
     cache = settings.cache.folder(Kind.SOURCES)
     start = from_git(git, rev, cache) if git else from_sdist(sdist, cache) if sdist else None
     if start:
         name = name or start.name
-        output.result(new_recipe(settings, name, start.source, start.uses_torch))
+        output.result(new_recipe(settings, name, chosen, start.source, start.uses_torch))
     else:
-        output.result(new_recipe(settings, name or ""))
-    output.note(
-        f"{'Read it over' if start else 'Set its [source]'}, then: shelf build {name} --arch gfx950 --no-publish"
-    )
+        output.result(new_recipe(settings, name or "", chosen, None, uses_torch=True))
+    command = f"shelf build {name}"
+    if toolchain:
+        command += f" --toolchain {toolchain}"
+    if not (chosen and settings.toolchain(chosen).archs):
+        command += " --arch ARCH"
+    output.note(f"{'Read it over' if start else 'Set its [source]'}, then: {command} --no-publish")

@@ -8,6 +8,7 @@ import typer
 from shelf.cli import output
 from shelf.cli.options import Json, toolchain_option
 from shelf.config.catalog import load_recipe
+from shelf.config.choices import project_toolchain
 from shelf.config.settings import load_settings
 from shelf.gpu import parse_arch
 from shelf.support.names import split_list
@@ -23,9 +24,7 @@ def run(
 ) -> None:
 
     settings = load_settings()
-    toolchain = toolchain or settings.file.default_toolchain
-    if toolchain:
-        settings.toolchain(toolchain)
+    toolchain = project_toolchain(settings, toolchain)
     recipe = load_recipe(name, settings, toolchain, arch and parse_arch(arch), split_list(options or ()))
     if as_json:
         output.result_json(scrubbed(recipe.model_dump(mode="json")))
