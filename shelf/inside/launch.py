@@ -35,6 +35,9 @@ def environment(spec: dict[str, Any]) -> dict[str, str]:
     dropped = {*spec["unset"], *filter(re.compile(spec["secret_names"]).search, os.environ)}
     env = {name: value for name, value in os.environ.items() if name not in dropped}
     env.update(spec["env"])
+    for name, value in spec["if_set"].items():
+        if env.get(name):
+            env[name] = value
     for name, folders in spec["prepend"].items():
         env[name] = os.pathsep.join(filter(None, [*folders, env.get(name)]))
     return env

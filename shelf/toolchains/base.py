@@ -44,6 +44,7 @@ class Command:
     cwd: str = "/"
     env: Mapping[str, str] = field(default_factory=dict)
     unset: Sequence[str] = ()
+    if_set: Mapping[str, str] = field(default_factory=dict)  # new values for variables that have one already
     prepend: Mapping[str, Sequence[str]] = field(default_factory=dict)  # to lists of folders, such as PATH
     prepare: Sequence[Sequence[str]] = ()
     mounts: Sequence[Mount] = ()
@@ -195,6 +196,7 @@ class Builder(ABC):
                 "cwd": command.cwd,
                 "env": self.variables(command),
                 "unset": command.unset,
+                "if_set": command.if_set,
                 "prepend": command.prepend,
                 "prepare": command.prepare if self.image else [],
                 "secret_names": SECRET_NAMES,

@@ -100,6 +100,8 @@ class CibuildwheelBuilder(ContainerBuilder):
         lines = ["unset BASH_ENV", *self.toolchain.setup, f"ulimit -S -s {STACK_BYTES >> 10}"]
         lines += [shlex.join(["unset", name]) for name in command.unset]
         lines += [shlex.join(["export", f"{name}={value}"]) for name, value in self.variables(command).items()]
+        for name, value in command.if_set.items():
+            lines.append(f'[ -z "${name}" ] || export {name}={shlex.quote(value)}')
         for name, folders in command.prepend.items():
             lines.append(f'export {name}={shlex.quote(":".join(folders))}"${{{name}:+:${name}}}"')
         lines += [f"{shlex.join(argv)} >&2" for argv in command.prepare]

@@ -13,9 +13,9 @@ from typing import TextIO
 
 from shelf.support.cache import Cache, Kind
 from shelf.support.secrets import scrub
-from shelf.support.units import format_duration
 from shelf.toolchains.process import Watch
 from shelf.toolchains.steps import Step
+from shelf.toolchains.time_left import Sample, TimeLeft
 from shelf_index.blobs import put_small
 from shelf_index.errors import StoreError
 from shelf_index.stores import Store
@@ -46,7 +46,8 @@ class BuildLog:
         self.path = self._paths[cells[0]]
         self._report = report
         self._file: TextIO | None = None
-        self._counting: tuple[int, int, float] | None = None  # the total, and the count and time at its start
+        self._counting: tuple[int, int, float] | None = None  # the total, and the last count with its time
+        self._steps = Sample()
 
     @property
     def written(self) -> bool:
@@ -74,23 +75,26 @@ class BuildLog:
         if count := _COUNT.match(line):
             done, _, total = count[1].partition("/")
             if total:
-                self.count(int(done), int(total), self._seconds_left(int(done), int(total)))
+                self.count(int(done), int(total), self._time_left(int(done), int(total)))
             else:
                 self.show(f"[{done}]")
 
-    def count(self, done: int, total: int, seconds_left: float | None, what: str = "") -> None:
+    def count(self, done: int, total: int, time_left: TimeLeft | None, what: str = "") -> None:
         details = [what] if what else []
-        if seconds_left is not None:
-            details.append(f"about {format_duration(seconds_left)} left")
+        if time_left:
+            details.append(str(time_left))
         self.show(f"[{done}/{total}] {', '.join(details)}".rstrip())
 
-    def _seconds_left(self, done: int, total: int) -> float | None:
+    def _time_left(self, done: int, total: int) -> TimeLeft | None:
         """Of a count that the build prints itself, at its pace so far."""
         now = time.monotonic()
         if self._counting is None or self._counting[0] != total or done < self._counting[1]:
+            self._counting, self._steps = (total, done, now), Sample()
+        _, before, since = self._counting
+        if before < done:
             self._counting = total, done, now
-        _, first, since = self._counting
-        return (now - since) * (total - done) / (done - first) if first < done < total else None
+            self._steps.add((now - since) / (done - before))
+        return self._steps.predict(total - done) if done < total else None
 
     def close(self, store: Store | None = None) -> None:
         if self._file is None:

@@ -4,11 +4,14 @@ They wrap the clang under hipcc, never hipcc: hipcc takes the arch from variable
 `hipcc` returns one arch's object for another.
 """
 
+import json
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
-from shelf.toolchains.base import Command, Mount
+from shelf.inside.startup.sitecustomize import WRAPPED
+from shelf.toolchains.base import SCRIPTS, Command, Mount
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.facts import DeviceCompiler, GpuRuntime
 
@@ -39,10 +42,14 @@ exec "$compiler" "$@"
 def with_wrappers(command: Command, environment: Environment, work: Mount) -> Command:
     wrappers = _Wrappers(environment, work)
     wrappers.wrap_host_compilers()
-    env = wrappers.wrap_named_compilers(command)
+    if named := wrappers.wrap_named_compilers(command):
+        startup = environment.builder.where(SCRIPTS, "startup")
+        command = command.adding(env={WRAPPED: json.dumps(named)}, prepend={"PYTHONPATH": [startup]})
+        command = replace(command, if_set={variable: wrapped for variable, (_, wrapped) in named.items()})
+    env = {}
     path = [environment.builder.where(work, "wrappers/host")]
     if (runtime := environment.runtime) and runtime.compiler:
-        env |= wrappers.wrap_device_compiler(runtime.compiler)
+        env = wrappers.wrap_device_compiler(runtime.compiler)
         path += wrappers.mirror_cuda(runtime)
     return command.adding(env=env, prepend={"PATH": path})
 
@@ -60,17 +67,17 @@ class _Wrappers:
         preprocess = shlex.join(self._environment.compiler_script("preprocess"))
         write_script(self._folder / "host" / PREPROCESSOR, f'#!/bin/sh\nexec {preprocess} "$@"\n')
 
-    def wrap_named_compilers(self, command: Command) -> dict[str, str]:
-        """CC=/usr/bin/gcc goes past the wrappers on PATH."""
-        env = {}
+    def wrap_named_compilers(self, command: Command) -> dict[str, tuple[str, str]]:
+        """CC=/usr/bin/gcc goes past the wrappers on PATH. Gives each such command, and the one for its place."""
+        commands = {}
         for variable, probed in self._environment.facts.named_compilers.items():
             named = _NAMED.fullmatch(command.env.get(variable, probed))
             # Builds split these variables at spaces, each in its own way.
-            if named and " " not in self._inside and variable not in command.unset:
+            if named and " " not in self._inside:
                 name = named["name"]
                 self._wrap(f"{variable}/{name}", FIND_PROGRAM.format(folders=f"{named['folder']}:$PATH", name=name))
-                env[variable] = f"{self._inside}/{variable}/{name}{named['flags']}"
-        return env
+                commands[variable] = named[0], f"{self._inside}/{variable}/{name}{named['flags']}"
+        return commands
 
     def wrap_device_compiler(self, compiler: DeviceCompiler) -> dict[str, str]:
         (self._folder / "device/bin").mkdir(parents=True, exist_ok=True)

@@ -123,7 +123,7 @@ def test_a_user_with_no_privilege_gets_the_fixed_path():
         shutil.copy(launch.__file__, folder)
         spec = {"argv": ["sh", "-c", "pwd > seen; id -u >> seen"], "cwd": "/shelf/work", "root": f"{folder}/root"}
         spec |= {"mounts": {"work": str(folder)}, "leave_network": True, "secret_names": "^$", "umask": 0o022}
-        spec |= {"env": {}, "unset": [], "prepend": {}, "prepare": [], "owner": None}
+        spec |= {"env": {}, "unset": [], "if_set": {}, "prepend": {}, "prepare": [], "owner": None}
         user = 65534 if os.geteuid() == 0 else None
         argv = ["/usr/bin/python3" if user else sys.executable, folder / "launch.py", json.dumps(spec)]
         subprocess.run(argv, user=user, group=user, cwd="/", check=True)

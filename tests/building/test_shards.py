@@ -116,6 +116,17 @@ def test_a_ci_matrix_of_shards_gives_the_payload_of_one_machine(shelf, build, to
     assert (alone["status"], alone["usage"]["cache_misses"]) == ("reused", len(UNITS))
 
 
+def test_shards_compile_a_build_that_deletes_its_files(shelf):
+    script = "mkdir copy; cp unit*.c copy; cd copy; for unit in *.c; do gcc -fPIC -c $unit -o $unit.o; done\n"
+    write_recipe(script=script + "gcc -shared *.o -o ../out/demo.so; cd ..; rm -r copy", files=UNITS)
+    shelf("plan", "demo", "--arch", "gfx950", "--shards", 2, "--format", "github-shards", "--save", "plan.json")
+    for shard in ("1/2", "2/2"):
+        shelf("build", "--plan", "plan.json", "--shard", shard)
+    assert compiled() == ONCE_EACH
+    shelf("build", "--plan", "plan.json")
+    assert (compiled(), answer_of(*published())) == (ONCE_EACH, 5)
+
+
 def test_shards_are_balanced_by_measured_times():
     times = {"a": 9, "b": 5, "c": 4, "d": 1, "e": 1}
     parts = [part_of(list(times), times, Shard(number, 2)) for number in (1, 2)]

@@ -116,6 +116,24 @@ def test_units_with_response_files_that_are_gone_are_surveyed(surveyed):
     assert (len(compiled()), most_at_once()) == (8, 2)
 
 
+DELETING = {
+    "its sources": "mkdir -p copy/inc; cp unit*.c copy; echo > copy/inc/made.h; cd copy\n"
+    "for unit in *.c; do gcc -fPIC -include inc/made.h -c $unit -o ../$unit.o; done; cd ..; rm -r copy" + LINK,
+    "its build folder": "mkdir -p build/objects; cd build\n"
+    "for unit in ../unit*.c; do gcc -fPIC -c $unit -o objects/${unit#../}.o; done\n"
+    "gcc -shared objects/*.o -o ../out/demo.so; cd ..; rm -r build",
+    "each source after its compile": "for unit in unit*.c; do cp $unit made-$unit; ln -s made-$unit link-$unit\n"
+    "gcc -fPIC -c link-$unit -o $unit.o; rm made-$unit link-$unit; done" + LINK,
+}
+
+
+@pytest.mark.parametrize("what", DELETING)
+def test_a_build_that_deletes_its_files_is_compiled_side_by_side(surveyed, what):
+    log = Path(surveyed(DELETING[what], UNITS)["log"]).read_text()
+    assert log.count(".c took ") == 8
+    assert (len(compiled()), most_at_once()) == (8, 2)
+
+
 def test_a_warm_cache_compiles_nothing(surveyed):
     surveyed(IN_TURN + LINK, UNITS)
     cell = surveyed(IN_TURN + LINK, UNITS, env={"AGAIN": 1})

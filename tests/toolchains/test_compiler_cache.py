@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,35 @@ def test_a_compiler_named_by_its_path_is_cached_too(build, monkeypatch):
     write_recipe(script="echo 'int a = FROM_CC;' > a.c; $CC -c a.c; $CC -shared a.o -o out/a.so")
 
     assert counts(build()[0]) == (0, 1)
+
+
+BUILT_IN_BY_PATH = "import sysconfig; sysconfig.get_config_vars().update(CC='/usr/bin/gcc -DOWN', CXX='/usr/bin/g++')\n"
+
+
+def test_pythons_own_compiler_is_cached_and_no_other_build_system_hears_of_it(build):
+    venv.create("venv", symlinks=True)
+    next(Path("venv").glob("lib/*/site-packages")).joinpath("compilers.pth").write_text(BUILT_IN_BY_PATH)
+    Path("own").mkdir()
+    Path("own/sitecustomize.py").write_text("import os; os.environ['CUSTOMIZED'] = 'yes'")
+    toolchain = {"python": str(Path("venv/bin/python").absolute()), "env": {"PYTHONPATH": str(Path("own").absolute())}}
+    write_settings(toolchain, compiler_cache={"dir": "ccache"})
+    script = """
+        test -z "$CC$CXX"; test $CUSTOMIZED = yes; echo 'int a = OWN;' > a.c
+        $(python -c "import sysconfig; print(sysconfig.get_config_var('CC'))") -c a.c; gcc -shared a.o -o out/a.so
+    """
+    write_recipe(script=script)
+
+    assert counts(build()[0]) == (0, 1)
+
+
+def test_cmake_takes_hips_clang_for_cxx_whatever_is_built_into_python(build, image_with):
+    write_settings({"image": image_with({"compilers.pth": BUILT_IN_BY_PATH}), "engine": "podman"})
+    lists = CMAKE.replace("CXX HIP", "HIP CXX") + "target_compile_options(demo PRIVATE --offload-arch=gfx950)\n"
+    files = {"CMakeLists.txt": lists, "k.hip": f"#include <hip/hip_runtime.h>\n{KERNEL}", "host.cpp": "int a;"}
+    script = "cmake -B b -DCMAKE_HIP_ARCHITECTURES=gfx950; make -C b; cp b/*.so out"
+    write_recipe(script=script, files=files, needs="rocm")
+
+    assert "The CXX compiler identification is Clang" in Path(build()[0]["log"]).read_text()
 
 
 def test_a_ccache_that_poses_as_the_compiler_is_passed_over(build, monkeypatch):

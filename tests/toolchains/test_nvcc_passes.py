@@ -1,5 +1,6 @@
 """What ccache hashes for a compile by real nvcc."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from shelf.inside import compiler
+from shelf.inside.compiling.files import USUAL_PATH
 
 ARCHS = [f"-gencode=arch=compute_{number},code=sm_{number}" for number in (80, 86, 90)]
 # As long as a torch extension's commands can get. Threads cut into such lines.
@@ -17,7 +19,8 @@ def preprocess(nvcc, *flags):
     """The word incbin has it print the whole text, and not only its digest."""
     Path("k.cu").write_text("int mark = __CUDA_ARCH__ + MARK;\nint incbin;\n")
     argv = [sys.executable, "-I", compiler.__file__, "preprocess", str(nvcc), *ARCHS, *FOLDERS, *flags, "-E", "k.cu"]
-    return subprocess.run(argv, capture_output=True, text=True, check=False)
+    env = {**os.environ, "CCACHE_BASEDIR": str(Path.cwd()), USUAL_PATH: str(Path.cwd())}
+    return subprocess.run(argv, env=env, capture_output=True, text=True, check=False)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from shelf.building.parallel.progress import Progress
 from shelf.inside.compiling.arguments import SOURCES
 from shelf.inside.compiling.pool import UNIT_ENDED
+from shelf.inside.compiling.snapshot import SNAPSHOT
 from shelf.support.secrets import scrub
 from shelf.toolchains.base import Command, Mount
 from shelf.toolchains.compiler_cache import STATS, cache_counts, refusal
@@ -57,6 +58,15 @@ class Unit(BaseModel):
         if self.refusal:
             return f"cannot be cached: {self.refusal}"
         return "was cached" if self.was_cached else f"took {self.seconds:.1f} s"
+
+
+class _Ended(BaseModel):
+    """From inside/compiling/pool.py, as each unit ends."""
+
+    unit: Unit
+    is_kernel: bool
+    kernels_left: int
+    running: list[float]  # the seconds so far of each unit that is being compiled
 
 
 @dataclass(frozen=True)
@@ -135,13 +145,15 @@ class Survey:
             if not line.startswith(UNIT_ENDED):
                 self._log.write(line)
                 return
-            unit = self._ended(Unit.model_validate_json(line.removeprefix(UNIT_ENDED)))
-            progress.add(unit.id, unit.seconds)
-            self._log.count(progress.done, len(units), progress.seconds_left, "units")
+            ended = _Ended.model_validate_json(line.removeprefix(UNIT_ENDED))
+            unit = self._ended(ended.unit)
+            progress.add(unit.id, unit.seconds, ended.is_kernel)
+            self._log.count(progress.done, len(units), progress.time_left(ended.kernels_left, ended.running), "units")
 
         self._log.count(0, len(units), None, "units")
-        argv = [*self._environment.compiler_script("pool"), self._environment.builder.where(self._work, UNITS)]
-        command = replace(self._command, argv=argv, timeout=passes.remaining())
+        folder = self._environment.builder.where(self._work, UNITS)
+        argv = [*self._environment.compiler_script("pool"), folder]
+        command = replace(self._command, argv=argv, cwd=folder, timeout=passes.remaining())
         outcome = self._noted(self._environment.builder.run(command, Watch(read, self._log.watch.stop)))
         self._warn_of_refusals(units)
         return outcome
@@ -192,7 +204,8 @@ class Survey:
         self._compiled_before += cache_counts(self._work.path / STATS)[1]
         for file in (self._work.path / STATS, *(self._folder / name for name in _FLAGS)):
             file.unlink(missing_ok=True)
-        shutil.rmtree(self._work.path / "dist", ignore_errors=True)
+        for folder in (self._work.path / "dist", self._folder / SNAPSHOT):
+            shutil.rmtree(folder, ignore_errors=True)
         for file in (self._folder / "running").iterdir():  # of compiles that were killed
             file.unlink()
         for name, text in flags.items():

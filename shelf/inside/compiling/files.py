@@ -4,6 +4,7 @@ import hashlib
 import os
 
 FILE_TIME = 946684800  # 1 January 2000, for files whose time a compiler writes down
+USUAL_PATH = "SHELF_USUAL_PATH"  # tells the preprocessor where the work folder lies on most builders
 # Whatever a build makes of these names, no source includes it.
 _NOT_HEADERS = (".o", ".obj", ".d", ".a", ".so", ".py", ".pyc", ".pyi", ".ninja", ".log")
 _NOT_SEARCHED = (".git", ".egg-info", ".dist-info", "__pycache__")
@@ -34,12 +35,16 @@ def names_in(tree: str) -> str:
     """A digest of the names of all files that could be headers."""
     names = []
     for folder, folders, files in os.walk(tree):
-        folders[:] = [name for name in folders if not name.endswith(_NOT_SEARCHED) and not name.startswith("bdist.")]
-        names += [f"{folder.removeprefix(tree)}/{name}" for name in files if _could_be_header(name)]
+        folders[:] = [name for name in folders if is_searched(name)]
+        names += [f"{folder.removeprefix(tree)}/{name}" for name in files if could_be_header(name)]
     return hashlib.sha1(os.fsencode("\0".join(sorted(names)))).hexdigest()
 
 
-def _could_be_header(name: str) -> bool:
+def is_searched(folder: str) -> bool:
+    return not (folder.endswith(_NOT_SEARCHED) or folder.startswith("bdist."))
+
+
+def could_be_header(name: str) -> bool:
     return not (name.endswith(_NOT_HEADERS) or name.startswith(".ninja") or ".o." in name)
 
 

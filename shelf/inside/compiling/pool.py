@@ -19,6 +19,7 @@ from typing import Any
 
 from shelf.inside.compiling.arguments import DEVICE_SOURCES, option, source_of
 from shelf.inside.compiling.files import in_direct_mode, names_in
+from shelf.inside.compiling.snapshot import restore_snapshot
 
 UNIT_ENDED = "shelf: unit: "
 _GUARD = "shelf-guard"  # ccache starts the compiler through it
@@ -41,35 +42,40 @@ class Pool:
     def __init__(self, units: Path) -> None:
         self.order = json.loads((units / "order.json").read_text())
         self.units = units
+        self.kernels = set(filter(self.is_kernel, self.order["units"]))  # that have not ended
         self.waiting = deque(sorted(self.order["units"], key=self.likely_cost, reverse=True))
         self.jobs = self.order["jobs"]
         (units / "bin").mkdir(exist_ok=True)
         (units / "bin" / _GUARD).write_text(_GUARD_SCRIPT)
         (units / "bin" / _GUARD).chmod(0o755)
+        restore_snapshot(str(units.parent / "source"), str(units))
         self.names = names_in(str(units.parent / "source"))
-        self.running = 0
+        self.running: dict[str, float] = {}  # when each started
         self.changed = threading.Condition()
         self.objects: dict[str, threading.Lock] = {}  # two units can have one object path
 
     def recorded(self, unit: str) -> Any:
         return marshal.loads((self.units / "recorded" / unit).read_bytes())
 
+    def is_kernel(self, unit: str) -> bool:
+        argv = self.recorded(unit)["argv"]
+        return source_of(argv).endswith(DEVICE_SOURCES) or option(argv, "-x") in ("hip", "cuda", "cu")
+
     def likely_cost(self, unit: str) -> tuple[float, bool]:
         """The longest start first, so that none ends alone. With no time to go by, kernels are taken to be longer."""
-        source = source_of(self.recorded(unit)["argv"])
-        return self.order["seconds"].get(unit, math.inf), source.endswith(DEVICE_SOURCES)
+        return self.order["seconds"].get(unit, math.inf), unit in self.kernels
 
     def work(self) -> None:
         while True:
             with self.changed:
-                self.changed.wait_for(lambda: not self.running or (self.waiting and self.running < self.jobs))
+                self.changed.wait_for(lambda: not self.running or (self.waiting and len(self.running) < self.jobs))
                 if not self.waiting:
                     return
                 unit, beside = self.waiting.popleft(), self.jobs
-                self.running += 1
+                self.running[unit] = time.monotonic()
             result = self.compile(unit)
             with self.changed:
-                self.running -= 1
+                del self.running[unit]
                 self.end(result, beside)
                 self.changed.notify_all()
 
@@ -78,8 +84,12 @@ class Pool:
             self.jobs = min(self.jobs, beside // 2)
             self.waiting.appendleft(result["id"])
             print(f"shelf: {result['source']} ran out of memory; going on with {self.jobs} at a time", flush=True)
-        else:
-            print(f"{UNIT_ENDED}{json.dumps(result)}", flush=True)
+            return
+        is_kernel = result["id"] in self.kernels
+        self.kernels.discard(result["id"])
+        running = [time.monotonic() - started for started in self.running.values()]
+        ended = {"unit": result, "is_kernel": is_kernel, "kernels_left": len(self.kernels), "running": running}
+        print(f"{UNIT_ENDED}{json.dumps(ended)}", flush=True)
 
     def environment(self, unit: str, recorded: dict[str, str]) -> dict[str, str]:
         env = in_direct_mode(recorded, self.order["run"], self.names)

@@ -10,7 +10,7 @@ import os
 import sys
 
 from shelf.inside.compiling.arguments import is_device_code, is_nvcc, option
-from shelf.inside.compiling.files import FILE_TIME, content_digest
+from shelf.inside.compiling.files import FILE_TIME, USUAL_PATH, content_digest
 
 _ONE_SIDE = ("-device-only", "-host-only")
 _FILE_BEGINS = b'# 1 "'
@@ -39,10 +39,10 @@ def main() -> int:
 
 def _digest_of_text(text: bytes) -> str:
     """Line markers name files, which may lie in a tree whose path differs from one builder to the next."""
-    tree = os.fsencode(os.environ.get("CCACHE_BASEDIR", "/shelf/work"))
-    if tree != b"/shelf/work":
+    tree, usual = os.fsencode(os.environ["CCACHE_BASEDIR"]), os.fsencode(os.environ[USUAL_PATH])
+    if tree != usual:
         lines = text.split(b"\n")
-        text = b"\n".join(line.replace(tree, b"/shelf/work") if line.startswith(b"# ") else line for line in lines)
+        text = b"\n".join(line.replace(tree, usual) if line.startswith(b"# ") else line for line in lines)
     return hashlib.sha256(text).hexdigest()
 
 

@@ -7,6 +7,7 @@ UNITS is a folder, which says what to do:
     watch      the job count. While it exists, a build that compiles alone, or that fails to, starts the recording
     eager      the first compile waits a moment, to see whether it is alone
     known/     a file for each unit that has been tried. Those are always compiled
+    snapshot/  the files that the tree held as units were recorded
 """
 
 import marshal
@@ -15,7 +16,7 @@ import sys
 import time
 
 from shelf.inside.compiling import arguments as words
-from shelf.inside.compiling.files import append, in_direct_mode, names_in, read
+from shelf.inside.compiling.files import USUAL_PATH, append, in_direct_mode, names_in, read
 from shelf.inside.compiling.identity import identify
 
 INSIDE_COMPILE = "SHELF_INSIDE_COMPILE"  # set for nvcc's own host compiler, or a second stand-in
@@ -52,6 +53,7 @@ class Compile:
         # Settings of the image's or the build's own could loosen the cache.
         env = {name: value for name, value in os.environ.items() if not name.startswith("CCACHE_")}
         env.update(self.settings["variables"], CCACHE_BASEDIR=self.work, CCACHE_COMPILERCHECK=f"string:{identity}")
+        env[USUAL_PATH] = self.settings["usual_path"]
         return [self.settings["ccache"], *argv], env
 
     def _repeatable(self) -> list[str]:
@@ -104,7 +106,10 @@ class Compile:
         return os.path.basename(output)
 
     def record(self) -> None:
+        from shelf.inside.compiling.snapshot import take_snapshot
+
         argv, env = self.command()
+        take_snapshot(self.tree, self.units)
         with open(f"{self.units}/recorded/{self.id}", "wb") as file:
             marshal.dump({"argv": argv, "cwd": os.getcwd(), "env": env}, file)
         output = words.option(argv, "-o")

@@ -1,0 +1,1 @@
+"""The folder that a build has on its PYTHONPATH."""
