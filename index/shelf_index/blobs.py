@@ -4,7 +4,7 @@ import hashlib
 import io
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -127,24 +127,26 @@ def read_kernels(store: Store, channel: str, entry: Entry) -> KernelTable | None
 
 
 def download(store: Store, channel: str, entry: Entry, folder: Path) -> Path:
-    return _download(store, entry.path(channel), entry.sha256, folder / Path(entry.filename).name)
+    return _download(store, entry.path(channel), entry, folder / Path(entry.filename).name)
 
 
 def download_debug(store: Store, channel: str, wheel: Entry, file: DebugFile, path: Path) -> Path:
-    return _download(store, wheel.path(channel) + file.suffix, file.sha256, path)
+    return _download(store, wheel.path(channel) + file.suffix, file, path)
 
 
-def _download(store: Store, key: str, sha256: str, path: Path) -> Path:
+def _download(store: Store, key: str, wanted: Entry | DebugFile, path: Path) -> Path:
     """The file appears under its name only if its digest is right."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{sha256}.partial")
+    partial = path.with_name(f".{wanted.sha256}.partial")
     digest = hashlib.sha256()
     try:
-        with partial.open("wb") as file:
-            for chunk in store.stream(key):
+        with partial.open("wb") as file, closing(store.stream(key)) as chunks:
+            for chunk in chunks:
+                if file.tell() + len(chunk) > wanted.size:  # a server can send without end
+                    raise damaged(store, key)
                 digest.update(chunk)
                 file.write(chunk)
-        if digest.hexdigest() != sha256:
+        if digest.hexdigest() != wanted.sha256:
             raise damaged(store, key)
         return partial.replace(path)
     finally:

@@ -1,4 +1,4 @@
-"""Which channels a store has. `channels.json` tells readers that cannot list keys."""
+"""Which channels a store has. `shelf-channels.json` tells readers that cannot list keys."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,7 +11,7 @@ from shelf_index.names import is_name, is_series, is_tag
 from shelf_index.stores import ConditionFailed, Store
 from shelf_index.stores.retry import attempts
 
-CHANNEL_LIST = "channels.json"
+CHANNEL_LIST = "shelf-channels.json"  # a store can be part of a site that has a channels.json
 MOST_LISTED = 10_000
 
 
@@ -20,7 +20,7 @@ class NoChannelList(StoreError):
 
 
 class _File(msgspec.Struct):
-    shelf_channels: list[str]
+    channels: list[str]
 
 
 def channel_exists(store: Store, name: str) -> bool:
@@ -57,6 +57,12 @@ def refresh_channel_list(store: Store) -> None:
             store.write(CHANNEL_LIST, data, replaces=stored.etag if stored else None)
 
 
+def is_list_right(store: Store) -> bool | None:
+    """None if the store has no list."""
+    stored = store.read(CHANNEL_LIST)
+    return stored.data == encode_channel_list(list_channels(store)) if stored else None
+
+
 def _can_name_a_channel(name: str) -> bool:
     return is_name(name) and not is_tag(name) and not is_series(name)
 
@@ -70,7 +76,7 @@ def _listed(store: Store) -> list[str]:
             f"Check that this is the address of the store's top folder. An older store lacks the list: {cure}",
         )
     try:
-        names = msgspec.json.decode(checked_json(stored.data), type=_File).shelf_channels
+        names = msgspec.json.decode(checked_json(stored.data), type=_File).channels
     except (ValueError, msgspec.DecodeError) as error:
         raise NoChannelList(f"{store.location}/{CHANNEL_LIST} is damaged: {error}", cure) from error
     if len(names) > MOST_LISTED:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from shelf_index import blobs, migration
+from shelf_index.errors import StoreError
 from shelf_index.json_input import checked_json, parse_json
 from shelf_index.names import is_tag, parse_tag
 from shelf_index.pages.layout import file_page_key
@@ -38,6 +39,12 @@ class Recovered:
 
 def recover(store: Store, stale: ChannelState, generation: int) -> Recovered:
     """`generation` is that of the channel's pages."""
+    if store.is_read_only:
+        raise StoreError(
+            f"{store.location}/{stale.name}/state.json is missing, or older than the channel's pages",
+            "Run `shelf fsck --fix` on the folder or the bucket. If a server or a cache hides the state, mend that: "
+            "an older `shelf serve` does",
+        )
     recovery = _Recovery(store, stale.name)
     files = ReleaseFiles(store, stale.name)
     stale = migration.completed(stale, files)

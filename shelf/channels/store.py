@@ -2,6 +2,7 @@
 
 import logging
 from difflib import get_close_matches
+from importlib import import_module
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -9,7 +10,8 @@ from shelf.channels.names import stored_name
 from shelf.config.settings import Settings
 from shelf.support.secrets import scrub
 from shelf_index.channel import Named, channel_exists, list_channels, look_up, unknown_name
-from shelf_index.errors import ShelfError
+from shelf_index.channel_list import NoChannelList
+from shelf_index.errors import ShelfError, UsageError
 from shelf_index.names import is_name
 from shelf_index.stores import Store, open_location
 from shelf_index.stores.probe import prove
@@ -22,10 +24,31 @@ _OPEN: WeakKeyDictionary[Settings, Store] = WeakKeyDictionary()
 def open_store(settings: Settings) -> Store:
     """The same one for the same settings: an S3 client is slow to make."""
     if settings not in _OPEN:
-        store = open_location(settings.store)
+        store = _open_address(settings.store) if _is_address(settings.store) else open_location(settings.store)
         store.is_expected = _is_the_projects_own(settings)
         _OPEN[settings] = store
     return _OPEN[settings]
+
+
+def require_writable(settings: Settings, command: str) -> None:
+    """Contacts nothing, so a command can ask before it does any work."""
+    if _is_address(settings.store):
+        raise UsageError(
+            f"`shelf {command}` cannot work on {open_store(settings).location}: an address can only be read, "
+            "and can neither be written to nor list its files",
+            "Give --store the folder or s3://bucket/prefix behind it",
+        )
+
+
+def _is_address(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def _open_address(location: str) -> Store:
+    # requests takes a tenth of a second to import, which a folder is spared.
+    session = import_module("shelf.support.http").http_session()
+    store: Store = import_module("shelf_index.stores.web").WebStore(location, session)
+    return store
 
 
 def _is_the_projects_own(settings: Settings) -> bool:
@@ -53,7 +76,12 @@ def find(store: Store, text: str) -> Named:
     for spelling in dict.fromkeys(spellings):
         if found := look_up(store, spelling):
             return found
-    raise unknown_name(store, name)
+    try:
+        raise unknown_name(store, name)
+    except NoChannelList as error:
+        raise UsageError(
+            f"there is no channel, release or alias called {name}, and {error.message}", error.hint
+        ) from None
 
 
 def absence(store: Store, channel: str) -> str | None:

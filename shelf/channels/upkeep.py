@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from shelf.channels.addresses import base_url
 from shelf.channels.objects import OBJECTS, old_objects
-from shelf.channels.store import find, open_store
+from shelf.channels.store import find, open_store, require_writable
 from shelf.config.settings import Settings, load_settings
 from shelf_index.channel import Channel, Entry, list_channels
+from shelf_index.channel_list import CHANNEL_LIST, is_list_right, refresh_channel_list
 from shelf_index.errors import UsageError
 from shelf_index.notify import Notify
 from shelf_index.state.channel_state import FORMAT
@@ -32,8 +33,9 @@ def check_store(
         # Without a configured address this machine knows no better, unless the release is in a folder that moved.
         return base if settings.public_url or release.base_url.startswith("file:") else release.base_url
 
-    findings: dict[fsck.Finding, bool] = {}
-    for channel in _channels(store, names):
+    channels = _channels(store, names)
+    findings = _check_channel_list(store, notify, fix=fix) if channels else {}
+    for channel in channels:
         notify(f"Checking {channel.name}")
         found = left = fsck.check(channel, address, quick=quick)
         if fix and (found or channel.read().format < FORMAT):
@@ -42,6 +44,18 @@ def check_store(
             left = fsck.check(channel, address, quick=quick or all(f.problem != "damaged blob" for f in found))
         findings |= dict.fromkeys(found, True) | dict.fromkeys(left, False)
     return findings
+
+
+def _check_channel_list(store: Store, notify: Notify, *, fix: bool) -> dict[fsck.Finding, bool]:
+    """A store of an older shelf has none, and is whole without it."""
+    is_right = is_list_right(store)
+    if fix:
+        refresh_channel_list(store)
+    if is_right is None and fix:
+        notify(f"Added {CHANNEL_LIST}, for readers that have only an address")
+    elif is_right is None:
+        notify(f"Readers that have only an address need {CHANNEL_LIST}. `shelf fsck --fix` adds it")
+    return {fsck.Finding(CHANNEL_LIST, "stale page"): fix} if is_right is False else {}
 
 
 def collect_store(
@@ -82,6 +96,7 @@ def sync_stores(
 ) -> dict[str, list[Entry]]:
     """The files that were copied, for each name."""
     origin, settings = open_store(load_settings(source)), load_settings(target)
+    require_writable(settings, "sync")
     destination = open_store(settings)
     if origin.location == destination.location:
         raise UsageError(f"FROM and TO are both {origin.location}", "Name two stores")

@@ -20,8 +20,32 @@ def duration(text: str | float) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
+# These can work on a store that is only an address. Any other command is stopped before it begins.
+_READING = (
+    *("identify", "find", "check", "list", "url", "debuginfo", "logs", "fetch", "outdated", "github export"),
+    *(f"release {name}" for name in ("list", "show", "diff", "notes", "dockerfile", "verify", "sbom")),
+    "publish",  # to another index. For a channel it asks by itself
+)
+
+
+def _usable_store(context: typer.Context, store: str | None) -> str | None:
+    command = context.command_path.partition(" ")[2]
+    if command not in _READING and not context.resilient_parsing:
+        from shelf.channels.store import require_writable  # a command with no store is spared these imports
+        from shelf.config.settings import load_settings
+
+        require_writable(load_settings(store), command)
+    return store
+
+
 Store = Annotated[
-    str | None, typer.Option("--store", metavar="STORE", help="A folder or s3://bucket/prefix. [env: SHELF_STORE]")
+    str | None,
+    typer.Option(
+        "--store",
+        metavar="STORE",
+        help="A folder, s3://bucket/prefix, or a URL to only read. [env: SHELF_STORE]",
+        callback=_usable_store,
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 

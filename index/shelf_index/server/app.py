@@ -16,6 +16,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from shelf_index.channel_list import CHANNEL_LIST, encode_channel_list, list_channels
 from shelf_index.errors import Conflict, Refused, ShelfError, StoreError, UsageError
 from shelf_index.names import possible_channels
 from shelf_index.pages.locks import lock_files
@@ -23,9 +24,10 @@ from shelf_index.people.pages import FRONT_PAGE, NEWS, file_page, front_page, ne
 from shelf_index.server.access import Gate, out_of_scope
 from shelf_index.server.catalog import Catalog, Snapshot
 from shelf_index.server.files import send_file
-from shelf_index.server.fresh import MAX_AGE
+from shelf_index.server.fresh import MAX_AGE, Fresh
 from shelf_index.server.pages import HTML, Page, negotiate, simple_page
 from shelf_index.server.protocol import REASON
+from shelf_index.server.records import stored_record
 from shelf_index.server.uploads import receive_file, scratch_folder
 from shelf_index.stores import Store
 from shelf_index.stores.base import content_type
@@ -60,6 +62,7 @@ class Server:
 
     def __post_init__(self) -> None:
         self.catalog = Catalog(self.store)
+        self._channel_list = Fresh(lambda: list_channels(self.store))
         self._checks = asyncio.Semaphore(CHECKS_AT_ONCE)
 
     def app(self) -> Starlette:
@@ -73,6 +76,8 @@ class Server:
             Route("/{name}/simple/index.html", index),
             Route("/{name}/simple/{project}/index.html", index),
             Route("/{name}/files/{digest}.html", self._within(self._file_page)),
+            Route("/{name}/releases/{filename}", self._within(self._record)),
+            Route(f"/{CHANNEL_LIST}", self._channels),
             Route("/health", self._health),
             Route("/", self._front),
             Route(f"/{FRONT_PAGE}", self._front),
@@ -126,7 +131,18 @@ class Server:
                 return send_file(request, self.store, snapshot.state.name, entry, key, redirect=self.redirect)
             return None
 
-        return await run_in_threadpool(send)
+        return await run_in_threadpool(send) or await self._record(request, snapshot)
+
+    async def _record(self, request: Request, snapshot: Snapshot) -> Response | None:
+        name = request.path_params["name"]
+        path = request.scope["path"].removeprefix(f"/{name}/")
+        body = await run_in_threadpool(stored_record, snapshot, name, path)
+        return Page(body, content_type(f"{name}/{path}")).response(request) if body else None
+
+    async def _channels(self, request: Request) -> Response:
+        token = await self.gate.reader(request)
+        names = filter(token.covers, await self._channel_list.get())
+        return Page(encode_channel_list(names), content_type(CHANNEL_LIST)).response(request)
 
     async def _release_file(self, request: Request, snapshot: Snapshot) -> Response | None:
         """These hold the server's address, which a client can choose, so they are not kept."""
@@ -142,7 +158,7 @@ class Server:
             return news_script(state) if filename == NEWS else None
 
         body = await run_in_threadpool(render)
-        return Page(body, content_type(filename)).response(request) if body else None
+        return Page(body, content_type(filename)).response(request) if body else await self._record(request, snapshot)
 
     async def _file_page(self, request: Request, snapshot: Snapshot) -> Response | None:
         body = await run_in_threadpool(file_page, snapshot.channel, snapshot.state, request.path_params["digest"])

@@ -32,8 +32,12 @@ class Snapshot:
         return page
 
     def file_at(self, key: str) -> Entry | None:
-        """The entry whose file, sidecar or attachment this is. No other key of the store is ever read for a client."""
+        """The entry whose file, sidecar or attachment this is. An orphan has none, so it is never served."""
         return self._files.get(key) or self._files.get(_ATTACHMENT.sub("", key))
+
+    @cached_property
+    def digests(self) -> frozenset[str]:
+        return frozenset(entry.sha256 for entry in self.state.files())
 
     @cached_property
     def _files(self) -> dict[str, Entry]:

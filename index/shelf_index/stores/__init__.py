@@ -1,4 +1,4 @@
-"""Where the files lie: a folder or an S3 bucket, behind one interface."""
+"""Where the files lie: a folder, an S3 bucket or an HTTP address, behind one interface."""
 
 from importlib import import_module
 from pathlib import Path
@@ -27,5 +27,5 @@ def open_location(location: str) -> Store:
         return store
     raise UsageError(
         f"A store cannot be a {scheme}:// address",
-        "Give a folder or s3://bucket/prefix. Another S3 server is named in AWS_ENDPOINT_URL",
+        "Give a folder, s3://bucket/prefix, or https://… to only read. Another S3 server is named in AWS_ENDPOINT_URL",
     )

@@ -12,6 +12,7 @@ from shelf_index.json_input import OverLimit, check_json_size
 REQUESTS_IN_FLIGHT = 8  # against a bucket, most of a request's time is waiting
 NEW_STORE = "creating a new store in %s; if you meant another, check the path"
 PRIVATE = "_private/"  # never served, collected, checked or copied
+SIGNATURE = ".dsse.json"  # the one kind of file beside a blob that can be written again
 CHUNK = 1 << 20
 KMS_PERMISSIONS = "kms:GenerateDataKey and kms:Decrypt"  # what a writer needs under SSE-KMS
 
@@ -21,7 +22,7 @@ class ConditionFailed(Exception):
 
 
 class TooLarge(StoreError):
-    """A JSON file that is over the limit."""
+    """A file that is over the limit for reading it into memory."""
 
 
 class DiskFull(StoreError):
@@ -150,7 +151,9 @@ def content_type(key: str) -> str:
 
 
 def cache_control(key: str) -> str:
-    return "max-age=31536000, immutable" if is_blob(key) else "no-cache"
+    if is_blob(key) and not key.endswith(SIGNATURE):
+        return "max-age=31536000, immutable"
+    return "no-cache"
 
 
 def sha256_of(chunks: Iterable[bytes]) -> str:

@@ -1,6 +1,7 @@
 """Removes a channel that never had a release, such as one that a misspelt name started."""
 
 from shelf_index.channel import Channel, list_channels
+from shelf_index.channel_list import refresh_channel_list
 from shelf_index.errors import Conflict
 from shelf_index.pages.writer import refresh_front_page
 from shelf_index.stores import Info
@@ -20,5 +21,6 @@ def remove(channel: Channel) -> list[Info]:
     first = [f"{channel.name}/{key}" for key in ("simple/index.html", "simple/", "state.json")]
     for file in sorted(files, key=lambda file: first.index(file.key) if file.key in first else len(first)):
         store.delete(file.key)
+    refresh_channel_list(store)
     refresh_front_page(store, lambda: [Channel(store, name).read() for name in list_channels(store)])
     return files

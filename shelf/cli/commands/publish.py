@@ -10,7 +10,7 @@ import typer
 from shelf.channels.addresses import clean_url, index_url, install_command
 from shelf.channels.names import stored_channel
 from shelf.channels.publish import publish_files
-from shelf.channels.store import open_store
+from shelf.channels.store import open_store, require_writable
 from shelf.cli import options, output
 from shelf.cli.options import CHANNEL, Exclude, Unused
 from shelf.cli.wheel_files import Jit
@@ -54,6 +54,7 @@ def _publish(
     settings: Settings, channel: str, files: list[Path], exclude: list[str], unused: list[str], jit: bool, as_json: bool
 ) -> None:
 
+    require_writable(settings, "publish --channel")
     name = stored_channel(open_store(settings), channel)
     if settings.public_url:
         clean_url(settings.public_url)  # a wrong one is reported before anything is published

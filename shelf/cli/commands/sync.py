@@ -10,7 +10,7 @@ from shelf.support.units import format_size
 
 
 def run(
-    source: Annotated[str, typer.Argument(metavar="FROM", help="A folder or s3://bucket/prefix.")],
+    source: Annotated[str, typer.Argument(metavar="FROM", help="A folder, s3://bucket/prefix or a URL.")],
     target: Annotated[str, typer.Argument(metavar="TO", help="A folder or s3://bucket/prefix.")],
     names: Annotated[
         list[str] | None, typer.Argument(metavar="[NAME]...", help="Channels, releases or aliases. Without them, all.")

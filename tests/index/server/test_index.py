@@ -213,7 +213,7 @@ def test_only_what_the_state_lists_is_served(store, serve, new_token, tmp_path):
     server, folder = serve(), blob(entry).rpartition("/")[0]
     assert server.get(f"{blob(entry)}.build.json", token).json()["recipe"] == "apex"
     for path in (
-        *("/_private/tokens.json", "/_private/logs/build.log", "/_private/", "/.lock", f"/{CHANNEL}/state.json"),
+        *("/_private/tokens.json", "/_private/logs/build.log", "/_private/", "/.lock", f"/{CHANNEL}/other.json"),
         *(f"/{CHANNEL}/blobs/{'0' * 64}/orphan.whl", f"{folder}/", f"{folder}/..%2F..%2Fstate.json"),
         *("/..%2Foutside.txt", f"/{CHANNEL}/..%2F_private%2Ftokens.json", f"/{CHANNEL}/%00", f"/{'a-' * 500}a/"),
     ):
