@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ METADATA = ".metadata"  # PEP 658
 RECORD = ".build.json"
 KERNELS = ".kernels.json.gz"  # no state names it: a wheel that an earlier shelf published has none
 
+_TAIL = 1 << 16  # of a wheel: enough for a small one's list of members and its .dist-info
 _FSCK_HINT = "Run `shelf fsck`, and publish the file again"
 
 
@@ -171,6 +173,12 @@ def damaged(store: Store, key: str) -> StoreError:
 class _Ranges(io.RawIOBase):
     def __init__(self, store: Store, key: str, size: int) -> None:
         self._store, self._key, self._size, self._position = store, key, size, 0
+        self._tail_start = max(0, size - _TAIL)
+
+    @cached_property
+    def _tail(self) -> bytes:
+        """zipfile reads here several times, and each would be a request."""
+        return b"".join(self._store.stream(self._key, self._tail_start, self._size))
 
     def readable(self) -> bool:
         return True
@@ -183,7 +191,11 @@ class _Ranges(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        data = b"".join(self._store.stream(self._key, self._position, min(self._size, self._position + len(buffer))))
+        stop = min(self._size, self._position + len(buffer))
+        if self._position >= self._tail_start:
+            data = self._tail[self._position - self._tail_start : stop - self._tail_start]
+        else:
+            data = b"".join(self._store.stream(self._key, self._position, stop))
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)

@@ -122,14 +122,17 @@ def test_a_static_server_gives_the_same_answers(shelf, folder, static, monkeypat
         assert shelf("list", "--store", typed).out == shelf("list").out
     write_settings()
     assert shelf("check", STABLE, "--toolchain", "here", "--store", static, "--json").json["fits"]
+    monkeypatch.delenv("SHELF_PUBLIC_URL")
     shelf("sync", static, "mirror")
     shelf("fsck", "--store", "mirror")
 
 
 def test_a_bucket_that_denies_missing_keys(shelf, bucket, minio, monkeypatch):
+    """AWS does so to a reader who may not list. MinIO does not, so its policy names just the keys that exist."""
     fill(shelf, bucket)
-    policy = json.loads(minio.client.get_bucket_policy(Bucket=bucket.bucket)["Policy"])
-    policy["Statement"] = [each for each in policy["Statement"] if "s3:ListBucket" not in each["Action"]]
+    keys = [f"arn:aws:s3:::{bucket.bucket}/{bucket.prefix}{info.key}" for info in bucket.walk()]
+    allowed = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": keys}
+    policy = {"Version": "2012-10-17", "Statement": [allowed]}
     minio.client.put_bucket_policy(Bucket=bucket.bucket, Policy=json.dumps(policy))
     assert http_session().get(f"{bucket.url}/absent").status_code == 403
     assert_same_answers(shelf, monkeypatch, bucket.url)

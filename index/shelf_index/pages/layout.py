@@ -6,7 +6,8 @@ from functools import partial
 from shelf_index.pages.locks import lock_files
 from shelf_index.pages.simple import ProjectPage, RootPage, project_page, root_page, to_html
 from shelf_index.pages.source import Source
-from shelf_index.people.pages import NEWS, file_page, news_script, page_of
+from shelf_index.people.layout import content_at, paths_changed_since
+from shelf_index.people.pages import page_of
 from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.records import SHORT_DIGEST
 
@@ -30,12 +31,11 @@ class Layout:
     def stages(self, state: ChannelState, generation: int) -> list[list[Group]]:
         """All that has changed since, but the channel's root page. A stage links only to those before it."""
         projects = [name for name, project in state.projects.items() if project.generation > generation]
-        files = [digest for digest, changed in state.file_pages.items() if changed > generation]
         names = names_changed_since(state, generation)
         first: list[Group] = [partial(self._project_pages, project) for project in projects]
-        first += [partial(self._file_page, digest) for digest in files]
+        first += [partial(self._for_people, path) for path in paths_changed_since(state, generation)]
         return [
-            [*first, self._news] if files else first,
+            first,
             [partial(self._release_pages, name) for name in names if name in state.releases],
             [partial(self._release_pages, name) for name in names if name in state.aliases],
             [partial(self._page_for_people, state.name)],
@@ -65,12 +65,9 @@ class Layout:
     def _page_for_people(self, name: str, state: ChannelState) -> Pages:
         return dict.fromkeys(self._keys(f"{name}/"), page_of(self._source, state, name))
 
-    def _file_page(self, digest: str, state: ChannelState) -> Pages:
-        page = file_page(self._source, state, digest)
-        return {file_page_key(state.name, digest): page} if page else {}
-
-    def _news(self, state: ChannelState) -> Pages:
-        return {f"{state.name}/{NEWS}": news_script(state)}
+    def _for_people(self, path: str, state: ChannelState) -> Pages:
+        content = content_at(self._source, state, path)
+        return {f"{state.name}/{path}": content} if content else {}
 
     def _at(self, folder: str, page: ProjectPage | RootPage) -> Pages:
         return dict.fromkeys(self._keys(folder), to_html(page))

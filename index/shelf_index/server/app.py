@@ -20,7 +20,8 @@ from shelf_index.channel_list import CHANNEL_LIST, encode_channel_list, list_cha
 from shelf_index.errors import Conflict, Refused, ShelfError, StoreError, UsageError
 from shelf_index.names import possible_channels
 from shelf_index.pages.locks import lock_files
-from shelf_index.people.pages import FRONT_PAGE, NEWS, file_page, front_page, news_script, page_of
+from shelf_index.people.layout import content_at
+from shelf_index.people.pages import FRONT_PAGE, front_page, page_of
 from shelf_index.server.access import Gate, out_of_scope
 from shelf_index.server.catalog import Catalog, Snapshot
 from shelf_index.server.files import send_file
@@ -75,7 +76,8 @@ class Server:
             Route("/{name}/simple/", index),
             Route("/{name}/simple/index.html", index),
             Route("/{name}/simple/{project}/index.html", index),
-            Route("/{name}/files/{digest}.html", self._within(self._file_page)),
+            Route("/{name}/files/{filename}", self._within(self._for_people)),
+            Route("/{name}/projects/{filename}", self._within(self._for_people)),
             Route("/{name}/releases/{filename}", self._within(self._record)),
             Route(f"/{CHANNEL_LIST}", self._channels),
             Route("/health", self._health),
@@ -134,8 +136,7 @@ class Server:
         return await run_in_threadpool(send) or await self._record(request, snapshot)
 
     async def _record(self, request: Request, snapshot: Snapshot) -> Response | None:
-        name = request.path_params["name"]
-        path = request.scope["path"].removeprefix(f"/{name}/")
+        name, path = _name_and_path(request)
         body = await run_in_threadpool(stored_record, snapshot, name, path)
         return Page(body, content_type(f"{name}/{path}")).response(request) if body else None
 
@@ -152,17 +153,20 @@ class Server:
 
         def render() -> bytes | None:
             if filename == FRONT_PAGE:
-                return page_of(snapshot.channel, state, name, base)
+                return page_of(snapshot.channel, state, name, base, needs_token="authorization" in request.headers)
             if release := snapshot.channel.release(name, state):
                 return lock_files(state, name, release, base).get(filename)
-            return news_script(state) if filename == NEWS else None
+            return content_at(snapshot.channel, state, filename)
 
         body = await run_in_threadpool(render)
         return Page(body, content_type(filename)).response(request) if body else await self._record(request, snapshot)
 
-    async def _file_page(self, request: Request, snapshot: Snapshot) -> Response | None:
-        body = await run_in_threadpool(file_page, snapshot.channel, snapshot.state, request.path_params["digest"])
-        return Page(body, HTML).response(request) if body else None
+    async def _for_people(self, request: Request, snapshot: Snapshot) -> Response | None:
+        name, path = _name_and_path(request)
+        if name != snapshot.state.name:
+            return None
+        body = await run_in_threadpool(content_at, snapshot.channel, snapshot.state, path)
+        return Page(body, content_type(path)).response(request) if body else None
 
     async def _front(self, request: Request) -> Response:
         token = await self.gate.reader(request)
@@ -222,6 +226,11 @@ class Server:
     async def _failure(self, request: Request, error: Exception) -> Response:
         self.log(f"error: {error}")
         return await _refusal(request, HTTPException(503, "The store failed. The server's log has the cause"))
+
+
+def _name_and_path(request: Request) -> tuple[str, str]:
+    name = request.path_params["name"]
+    return name, request.scope["path"].removeprefix(f"/{name}/")
 
 
 async def _add_slash(request: Request, snapshot: Snapshot) -> Response:

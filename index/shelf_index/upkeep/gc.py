@@ -147,13 +147,14 @@ def _sweep(channel: Channel, garbage: Iterable[Garbage], let_go: Change | None) 
         return [by_digest[digest] for digest in state.claims[name].digests]
 
     try:
-        pending = claimed(channel.update(claim))
+        state = channel.update(claim)
     except DiskFull:
-        pending = claimed(_commit_on_full_disk(channel, claim, claimed))
-    done = []
+        state = _commit_on_full_disk(channel, claim, claimed)
+    pending, done = claimed(state), []
     while pending and time.time() < started + WORK:
         done.append(pending.pop())
         _delete(channel.store, done[-1])
+        _delete_pages(channel.store, state, done[-1])
     channel.update(lambda state: changes.end_claim(state, name, time.time()))
     return done, pending
 
@@ -184,6 +185,15 @@ def _commit_on_full_disk(
                         "Name another channel or free a little space there. Then run `shelf gc --delete` again",
                     ) from error
             _delete(store, spare.pop())
+
+
+def _delete_pages(store: Store, state: ChannelState, garbage: Garbage) -> None:
+    """The page of a file that a release once held stays, since the release's page links to it."""
+    digest = garbage.sha256[:SHORT_DIGEST]
+    if digest not in state.file_pages:
+        for ending in ("html", "js"):
+            if store.stat(key := f"{state.name}/files/{digest}.{ending}"):
+                store.delete(key)
 
 
 def _delete(store: Store, garbage: Garbage) -> None:
