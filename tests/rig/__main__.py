@@ -11,6 +11,7 @@ PARTS = {
     "podman": podman.podman,
     "rocm_image": images.rocm_image,
     "rocm_torch_image": images.rocm_torch_image,
+    "rocm_sdk_image": images.rocm_sdk_image,
     "minio": minio.install,
     "clang": compilers.clang,
     "nvcc": compilers.nvcc,
@@ -26,7 +27,7 @@ PARTS = {
     "apptainer": engines.apptainer,
 }
 # The images take longest and build on each other, so the other parts run beside them.
-IMAGE_PARTS = ("podman", "rocm_image", "rocm_torch_image")
+IMAGE_PARTS = ("podman", "rocm_image", "rocm_torch_image", "rocm_sdk_image")
 
 
 def set_up(names):

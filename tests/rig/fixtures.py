@@ -49,6 +49,11 @@ def rocm_torch_image():
 
 
 @session_fixture
+def rocm_sdk_image():
+    return images.rocm_sdk_image()
+
+
+@session_fixture
 def clang():
     return compilers.clang()
 

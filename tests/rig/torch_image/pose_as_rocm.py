@@ -1,5 +1,6 @@
 """Runs in the image: makes Debian's CPU torch build extensions as a ROCm torch does."""
 
+import re
 import shutil
 import subprocess
 import tempfile
@@ -21,16 +22,8 @@ HEADERS = {
     "torch/csrc/distributed/c10d": (".", "torch/csrc/distributed/c10d"),
     "THC": ("torch", "THC"),
 }
-NEWER_RCCL = """\
-#ifdef __cplusplus
-extern "C" {
-#endif
-ncclResult_t ncclMemAlloc(void** ptr, size_t size);
-ncclResult_t ncclMemFree(void* ptr);
-#ifdef __cplusplus
-}
-#endif
-"""
+# What torch's own build writes into ATen/hip/HIPConfig.h.
+BACK_ENDS = {"CUDNN": 0, "CUSPARSELT": 0, "HIPSPARSELT": 0, "ROCM": 1, "MAGMA": 0}
 
 
 def replace(path, old, new):
@@ -48,14 +41,24 @@ def hipify_headers():
         hipify_python.hipify(tree, output_directory=tree, show_progress=False, hip_clang_launch=True)
         for place, result in HEADERS.values():
             shutil.copytree(Path(tree, place, result), INCLUDE / result, dirs_exist_ok=True)
+
+
+def add_generated_headers():
     (INCLUDE / "c10/hip/impl/hip_cmake_macros.h").touch()
+    macros = [f"#define AT_{name}_ENABLED() {enabled}\n" for name, enabled in BACK_ENDS.items()]
+    (INCLUDE / "ATen/hip/HIPConfig.h").write_text("".join(["#pragma once\n", *macros]))
+
+
+def rccl_version():
+    header = (INCLUDE / "rccl/rccl.h").read_text()
+    return tuple(int(re.search(rf"#define NCCL_{part} (\d+)", header)[1]) for part in ("MAJOR", "MINOR", "PATCH"))
 
 
 def report_rocm():
     hip = subprocess.check_output(["hipconfig", "--version"], text=True).strip()
     replace(TORCH / "version.py", "hip: Optional[str] = None", f"hip: Optional[str] = {hip!r}")
     replace(TORCH / "utils/cpp_extension.py", "(torch.cuda._is_compiled() and torch.version.hip)", "torch.version.hip")
-    replace(TORCH / "cuda/nccl.py", "    ver = torch._C._nccl_version()\n", "    return (2, 22, 3)\n")
+    replace(TORCH / "cuda/nccl.py", "    ver = torch._C._nccl_version()\n", f"    return {rccl_version()}\n")
 
 
 def add_version_file():
@@ -65,18 +68,8 @@ def add_version_file():
     Path("/usr/.info/version").write_text(subprocess.check_output(query, text=True) + "\n")
 
 
-def bring_headers_up_to_date():
-    replace(INCLUDE / "rocprim/config.hpp", "defined(__gfx942__)", "defined(__gfx942__) || defined(__gfx950__)")
-    # libstdc++'s <format> uses this word as an attribute.
-    replace(INCLUDE / "hip/amd_detail/host_defines.h", "#define __noinline__\n", "")
-    last_mode = "} miopenActivationMode_t;"
-    replace(INCLUDE / "miopen/miopen.h", last_mode, f"    miopenActivationCLAMP = 10,\n{last_mode}")
-    with (INCLUDE / "rccl/rccl.h").open("a") as header:
-        header.write(NEWER_RCCL)
-
-
 if __name__ == "__main__":
     hipify_headers()
+    add_generated_headers()
     report_rocm()
     add_version_file()
-    bring_headers_up_to_date()

@@ -9,19 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 TORCH = Path(find_spec("torch").origin).parent
-INCLUDE = Path("/usr/include")
-SYSTEM_LIBRARIES = Path("/usr/lib")
-# Each library's soname: the folder of its headers, and how its functions' names start.
-ROCM_LIBRARIES = {
-    "libMIOpen.so.1": ("miopen", "miopen"),
-    "librccl.so.1": ("rccl", "nccl"),
-    "libhipblas.so.2": ("hipblas", "hipblas"),
-    "libhipblaslt.so.0": ("hipblaslt", "hipblasLt"),
-    "librocblas.so.4": ("rocblas", "rocblas_"),
-    "libhipsparse.so.1": ("hipsparse", "hipsparse"),
-    "libhipsolver.so.0": ("hipsolver", "hipsolver"),
-    "libhiprand.so.1": ("hiprand", "hiprand"),
-}
+# Extensions call these without linking them, since a ROCm torch has loaded them.
+ROCM_LIBRARIES = ("MIOpen", "rccl", "hipblas", "hipblaslt", "rocblas", "hipsparse", "hipsolver", "hiprand")
 HIP_TYPES = {
     "CUstream_st": "ihipStream_t",
     "CUevent_st": "ihipEvent_t",
@@ -78,29 +67,13 @@ def torch_definitions(library):
     return definitions
 
 
-def declared_functions(folder, prefix):
-    names = set()
-    for header in (INCLUDE / folder).rglob("*.h"):
-        names.update(re.findall(rf"\b({prefix}\w+)\s*\(", header.read_text(errors="replace")))
-    return sorted(names)
-
-
-def add_rocm_libraries():
-    for soname, (folder, prefix) in ROCM_LIBRARIES.items():
-        path = SYSTEM_LIBRARIES / soname
-        assemble(path, map(function, declared_functions(folder, prefix)))
-        path.with_suffix("").symlink_to(soname)
-    subprocess.run(["ldconfig"], check=True)
-
-
 def add_torch_libraries():
     assemble(TORCH / "lib/libc10_hip.so", torch_definitions("c10_cuda"))
     definitions = torch_definitions("torch_cuda") + [function(name) for name in ONLY_IN_ROCM_TORCH]
-    assemble(TORCH / "lib/libtorch_hip.so", definitions, [SYSTEM_LIBRARIES / soname for soname in ROCM_LIBRARIES])
+    assemble(TORCH / "lib/libtorch_hip.so", definitions, [f"-l{name}" for name in ROCM_LIBRARIES])
     with (TORCH / "__init__.py").open("a") as package:
         package.write(LOAD_ON_IMPORT)
 
 
 if __name__ == "__main__":
-    add_rocm_libraries()
     add_torch_libraries()
