@@ -22,7 +22,7 @@ APEX_ON_ROCM_ONLY = """
 """
 APEX_HOST_CODE = f"{WGRAD} apex_C fused_dense_cuda"
 TE_CORE, TE_TORCH = "transformer_engine/libtransformer_engine.so", f"transformer_engine/transformer_engine_torch{SO}"
-TE_IMAGE = "transformer_engine/lib/aotriton.images/attn_fwd"
+TE_ATTENTION = ["transformer_engine/lib/te_libmha_fwd.so", "transformer_engine/lib/te_libmha_bwd.so"]
 HOOKS = "torch_memory_saver_hook_mode_preload torch_memory_saver_hook_mode_torch"
 
 
@@ -37,7 +37,7 @@ SHAPES = {
         paths("apex/{}" + SO, APEX_HOST_CODE + " fused_conv_bias_relu _apex_nccl_allocator"),
     ),
     ("apex", "sm90"): (paths("{}" + SO, APEX_IN_BOTH_TREES), paths("{}" + SO, APEX_HOST_CODE)),
-    ("transformer_engine", "gfx950"): ([TE_CORE], [TE_TORCH, "transformer_engine/build_info.txt", TE_IMAGE]),
+    ("transformer_engine", "gfx950"): ([TE_CORE, *TE_ATTENTION], [TE_TORCH, "transformer_engine/build_info.txt"]),
     ("transformer_engine", "sm90"): ([TE_CORE], [TE_TORCH]),
     ("torch_memory_saver", "gfx950"): ([], paths("{}.abi3.so", HOOKS)),
     ("torch_memory_saver", "sm90"): ([], paths("{}_cu13.abi3.so", HOOKS)),
@@ -59,6 +59,11 @@ KERNEL(selective_scan_fwd_kernel) KERNEL(selective_scan_bwd_kernel)
 KERNEL(causal_conv1d_fwd_kernel) KERNEL(causal_conv1d_channellast_fwd_kernel) KERNEL(causal_conv1d_update_kernel)
 KERNEL(causal_conv1d_bwd_kernel) KERNEL(causal_conv1d_channellast_bwd_kernel)
 namespace flash { KERNEL(flash_fwd_kernel) KERNEL(flash_bwd_dq_dk_dv_loop_seqk_parallel_kernel) }
+namespace transformer_engine {
+KERNEL(fused_rope_forward_kernel)
+namespace { template <class T> __global__ void amax_kernel(T* x) { x[0] *= 2; } }
+__attribute__((used)) static void (*amax)(float*) = amax_kernel<float>;
+}
 namespace ck_tile {
 struct FmhaFwdKernel;
 template <class K> __global__ void kentry(float* x) { x[0] *= 2; }
@@ -96,7 +101,9 @@ def test_a_wheel_of_shims_is_refused_for_every_binary(errors, recipe, arch):
     wanted = [path.partition(".")[0] for path in right_files(recipe, arch)]
     found = errors(recipe, arch, {f"{stem}.py": "# compiles on first use" for stem in wanted})
 
-    assert [stem for stem in wanted if not any(stem.removesuffix("13") in error for error in found)] == []
+    assert [
+        stem for stem in wanted if not any(stem.removesuffix("13").rpartition("te_")[2] in error for error in found)
+    ] == []
 
 
 @pytest.mark.parametrize(("recipe", "arch"), WITH_KERNELS)
@@ -117,7 +124,7 @@ def test_kernels_for_the_compilers_default_arch_are_refused(errors, recipe, arch
     )
 
 
-@pytest.mark.parametrize(("recipe", "arch"), [shape for shape in WITH_KERNELS if shape[0] != "transformer_engine"])
+@pytest.mark.parametrize(("recipe", "arch"), WITH_KERNELS)
 def test_other_kernels_than_upstreams_are_refused(errors, recipe, arch):
     found = errors(recipe, arch, right_files(recipe, arch) | dict.fromkeys(SHAPES[recipe, arch][0], gpu_library(arch)))
     assert found

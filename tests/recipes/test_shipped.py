@@ -1,6 +1,7 @@
 """The shipped recipes say what upstream's build scripts need to hear."""
 
 import ast
+import os
 import re
 import tarfile
 from pathlib import Path
@@ -10,8 +11,9 @@ import pytest
 from shelf.config.catalog import load_recipe, recipe_folders
 from shelf.config.settings import load_settings
 from shelf.sources.downloads import cached_file
+from shelf.sources.git import checkout
 from shelf.sources.patches import apply_patch
-from tests.helpers.projects import member, published, write_recipe
+from tests.helpers.projects import commit_all, git, member, published, write_recipe
 from tests.rig.cache import CACHE
 
 ROOT = Path(__file__).parents[2]
@@ -19,6 +21,7 @@ RECIPES = sorted(path.parent.name for path in ROOT.glob("recipes/*/recipe.toml")
 CHANNELS = [
     ("rocm10", "gfx950"),
     ("rocm10", "gfx942"),
+    ("rocm724", "gfx950"),
     ("rocm720", "gfx950"),
     ("rocm642", "gfx90a"),
     ("cu129", "sm90"),
@@ -139,12 +142,58 @@ def test_the_real_sdist_takes_the_patches_and_reads_the_variables(name, arch, tm
     assert "torch" not in recipe.needs or 'c++17"' not in script.replace('"/std:c++17"', "")
 
 
-def test_fused_attention_is_expected_only_where_its_kernels_are_fetched():
-    images = "transformer_engine/lib/aotriton.images/*"
-    old = shipped("transformer_engine", toolchain="rocm642", arch="gfx90a")
+def test_fused_attention_is_expected_only_where_it_is_built():
+    def expected(*options, **place):
+        expect = shipped("transformer_engine", *options, **place).expect
+        return {name for name in ("libmha", "aotriton") if name in str([*expect.files, *expect.device_code])}
+
+    old = shipped("transformer_engine", arch="gfx90a")
     assert old.build.env["NVTE_FUSED_ATTN"] == old.runtime.env["NVTE_FUSED_ATTN"] == "0"
-    assert images in shipped("transformer_engine").expect.files
-    assert images not in [*old.expect.files, *shipped("transformer_engine", "no-fused-attention").expect.files]
+    assert expected(arch="gfx90a") == expected("no-fused-attention") == expected(arch="sm90") == set()
+    assert expected() == {"libmha"}
+    assert expected("aotriton") == {"libmha", "aotriton"}
+
+
+def test_aotriton_is_an_option_that_adds_its_needs():
+    plain, chosen = shipped("transformer_engine").build, shipped("transformer_engine", "aotriton").build
+
+    assert (plain.env["NVTE_FUSED_ATTN_AOTRITON"], chosen.env["NVTE_FUSED_ATTN_AOTRITON"]) == ("0", "1")
+    assert {*chosen.programs, *chosen.headers, *chosen.libraries} == {
+        *(*plain.programs, *plain.headers, *plain.libraries),
+        *("pkg-config", "lzma.h", "lzma"),
+    }
+
+
+def test_hipkittens_is_off_only_for_gfx942():
+    def cmake_flags(arch, *options):
+        return shipped("transformer_engine", *options, arch=arch).build.env.get("NVTE_CMAKE_EXTRA_ARGS")
+
+    assert cmake_flags("gfx950") is None
+    assert cmake_flags("gfx942") == cmake_flags("gfx942", "no-fused-attention") == "-DUSE_HIPKITTENS_GEMM=OFF"
+    assert cmake_flags("gfx942", "hipkittens") == "-DUSE_HIPKITTENS_GEMM=ON"
+
+
+def test_transformer_engine_fetches_only_the_submodules_that_it_builds(tmp_path, monkeypatch):
+    """A stand-in for upstream's repository, which like its older branches lacks some that the recipe names."""
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    part, upstream = tmp_path / "part", tmp_path / "upstream"
+    part.mkdir()
+    upstream.mkdir()
+    (part / "README").touch()
+    commit_all(part)
+    commit_all(upstream)
+    for name in ("hipify_torch", "hipkittens_cdna3", "QoLA", "aotriton", "cutlass", "../examples/minGPT"):
+        git(upstream, "submodule", "add", part, os.path.normpath(f"3rdparty/{name}"))
+    commit = commit_all(upstream)
+
+    def fetched(*options):
+        submodules = shipped("transformer_engine", *options).source.submodules
+        tree = checkout(str(upstream), commit, {}, submodules, tmp_path / "cache", offline=False)
+        return {path.parent.name for path in tree.glob("*/*/README")}
+
+    assert fetched("no-fused-attention") == {"hipify_torch", "hipkittens_cdna3"}
+    assert fetched() == {"hipify_torch", "hipkittens_cdna3", "QoLA"}
+    assert fetched("aotriton") == {"hipify_torch", "hipkittens_cdna3", "QoLA", "aotriton"}
 
 
 @pytest.mark.parametrize("arch", ["gfx1100", "gfx1151", "gfx1201", "gfx1250"])
