@@ -4,6 +4,7 @@ import base64
 import csv
 import hashlib
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from shelf.wheels.archive import Archive
@@ -13,6 +14,8 @@ from shelf.wheels.zip_format import Member
 
 UNLISTED = ("RECORD", "RECORD.jws", "RECORD.p7s")
 _MAX_RECORD = 128 << 20
+_MAX_WHEEL_FILE = 1 << 20
+_PORTABLE_PLATFORM = re.compile(rb"^(Tag: \S+-)manylinux(?:_\d+_\d+|\d+)_", re.MULTILINE)
 _STRONG_HASHES = ("sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
 
 
@@ -41,7 +44,9 @@ def check_record(archive: Archive, dist_info: str, scanned: Mapping[str, Scanned
             if name not in scanned:
                 yield Finding("record", "is in RECORD but not in the wheel", name)
             elif problem := _mismatch(archive, archive.members[name], scanned[name].sha256, digest, size):
-                yield Finding("record", problem, name)
+                is_excused = name == f"{dist_info}/WHEEL" and _is_only_retagged(archive, name, digest)
+                if not is_excused:
+                    yield Finding("record", problem, name)
     except (ValueError, csv.Error):
         yield Finding("record", "is not UTF-8 rows of path, hash and size", path)
         return
@@ -57,6 +62,14 @@ def _mismatch(archive: Archive, member: Member, sha256: bytes, stated_hash: str,
     if stated_size not in ("", str(member.size)):
         return f"has {member.size} bytes, but RECORD says {stated_size}"
     return None
+
+
+def _is_only_retagged(archive: Archive, name: str, stated_hash: str) -> bool:
+    """Publishers edit `linux` to `manylinux` in WHEEL, since PyPI refuses the former, and leave RECORD as it was."""
+    if archive.members[name].size > _MAX_WHEEL_FILE:
+        return False
+    as_built, edits = _PORTABLE_PLATFORM.subn(rb"\1linux_", archive.read(name, _MAX_WHEEL_FILE))
+    return edits > 0 and stated_hash.rstrip("=") == f"sha256={_encode(hashlib.sha256(as_built).digest())}"
 
 
 def _digest(archive: Archive, member: Member, algorithm: str) -> bytes:

@@ -67,19 +67,24 @@ def test_what_bitsandbytes_registers_is_what_its_code_holds(bitsandbytes):
         assert build.registered == {each.symbol for code in code_objects_for(build, arch) for each in code.kernels}
 
 
+# amd-mori leaves libpci, and gRPC with what that needs, to the image.
+MORI_NEEDS = ["libpci.so.*", "libgrpc*", "libgpr.so.*", "libprotobuf.so.*", "libabsl_*", "libupb.so.*", "libre2.so.*"]
+MORI_NEEDS += ["libaddress_sorting.so.*", "libcares.so.*", "libssl.so.*", "libcrypto.so.*"]
+
+
 @pytest.mark.parametrize(
-    ("requirement", "platform", "others"),
+    ("requirement", "platform", "in_image"),
     [
-        ("jax-rocm10-plugin==0.12.1.post1", "manylinux_2_27_x86_64", set()),
-        # As published, its WHEEL does not match its RECORD, and it leaves libraries to the system.
-        ("amd-mori==1.2.4", "manylinux_2_39_x86_64", {"record", "unresolved-library"}),
+        ("jax-rocm10-plugin==0.12.1.post1", "manylinux_2_27_x86_64", []),
+        # Its manylinux tag was edited in after RECORD was written.
+        ("amd-mori==1.2.4", "manylinux_2_39_x86_64", MORI_NEEDS),
     ],
 )
-def test_other_rocm_wheels_have_sound_kernels(requirement, platform, others):
+def test_other_rocm_wheels_pass(requirement, platform, in_image):
     report = scan_wheel(pypi_file(requirement, python="3.12", platform=platform))
     with_kernels = tuple(binary.path for binary in report.binaries if binary.registered)
     assert with_kernels
-    assert {code for code, _ in errors(report, "gfx950", expect=Expectations(device_code=with_kernels))} == others
+    assert errors(report, "gfx950", expect=Expectations(device_code=with_kernels), image_libraries=in_image) == []
 
 
 def test_cupy_is_inspected_repaired_and_verified(shelf, tmp_path):

@@ -258,6 +258,23 @@ def test_a_wrong_record(tmp_path, changes, cause):
     assert cause in refusal(tamper(make_wheel(tmp_path), changes))
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "findings"),
+    [
+        (b"linux_", b"manylinux_2_39_", []),
+        (b"linux_", b"manylinux2014_", []),
+        (b"cp312-cp312-linux_", b"cp311-cp311-manylinux_2_39_", ["error record"]),
+        (b"linux_x86_64", b"manylinux_2_39_aarch64", ["error record"]),
+        (b"linux_x86_64\n", b"manylinux_2_39_x86_64\nBuild: 1\n", ["error record"]),
+    ],
+)
+def test_record_may_be_older_than_a_manylinux_tag_and_nothing_else(wheel_of, old, new, findings):
+    wheel = wheel_of(shared_library())
+    name = "demo-1.0.dist-info/WHEEL"
+    tamper(wheel, {name: read_zip(wheel)[name].replace(old, new)})
+    assert [finding for finding in summary(wheel) if finding.startswith("error")] == findings
+
+
 def test_a_record_with_another_strong_hash(tmp_path):
     wheel = make_wheel(tmp_path)
     rows = [f"{name},{record_hash(hashlib.sha512(data))},{len(data)}" for name, data in read_zip(wheel).items()]
