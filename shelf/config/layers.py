@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from shelf.config.recipe import SOURCE_KINDS, Layer
+from shelf_index.errors import UsageError
 
 Data = dict[str, Any]
+_COMMANDS = ("build.before", "build.command")
 
 
 def layer_data(layer: Layer, folder: Path) -> Data:
@@ -15,6 +17,8 @@ def layer_data(layer: Layer, folder: Path) -> Data:
     data = layer.model_dump(exclude_unset=True, include=set(Layer.model_fields))
     _make_absolute(data.get("source", {}), folder)
     _make_absolute(data.get("test", {}).get("source", {}), folder)
+    if names := layer.build.file_names:
+        data["files"] = {name: _absolute(folder, f"./{name}") for name in names}
     return data
 
 
@@ -32,8 +36,22 @@ def stack(lower: Data, upper: Data) -> Data:
 def combine_options(options: Iterable[Data]) -> Data:
     combined: Data = {}
     for option in options:
+        _refuse_disagreement({**combined, "test": {}}, option, ())  # suites with different time limits combine
         combined = _merge(combined, option, unite_lists=True)
     return combined
+
+
+def _refuse_disagreement(one: Data, other: Data, place: tuple[str, ...]) -> None:
+    for key in one.keys() & other.keys():
+        name = ".".join((*place, key))
+        is_united = isinstance(one[key], list) and name not in _COMMANDS
+        if isinstance(one[key], dict):
+            _refuse_disagreement(one[key], other[key], (*place, key))
+        elif one[key] != other[key] and not is_united:
+            raise UsageError(
+                f"two options disagree: one sets {name} to {one[key]!r}, and another to {other[key]!r}",
+                "Turn one off, also in `options` under [recipe.NAME] in shelf.toml",
+            )
 
 
 def _stack_sources(below: Data, above: Data) -> Data:

@@ -7,7 +7,7 @@ chosen [option.NAME] tables, and the command line. `layers.py` merges them.
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from packaging.specifiers import SpecifierSet
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -32,23 +32,10 @@ from shelf.config.fields import (
     Words,
     matching,
 )
-from shelf_index.errors import did_you_mean
+from shelf.config.placeholders import FILE_PLACEHOLDER, check_placeholders
 
 SOURCE_KINDS = ("git", "sdist", "url", "path")
-ARCH_PLACEHOLDERS = ("arch", "arch_number", "arch_dotted")
-PLACEHOLDERS = (*ARCH_PLACEHOLDERS, "python", "jobs", "gpu_root", "gpu_major")
-PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z_]+)\}")
-PACKAGE_PLACEHOLDER = re.compile(r"(?<!\$)\{package:([^{}]*)\}")
-
-
-def check_placeholders(text: str) -> str:
-    for name in PLACEHOLDER.findall(text):
-        if name not in PLACEHOLDERS:
-            raise ValueError(f"unknown placeholder {{{name}}}. {did_you_mean(name, PLACEHOLDERS)}")
-    for name in PACKAGE_PLACEHOLDER.findall(text):
-        if not all(part.isidentifier() for part in name.split(".")):
-            raise ValueError(f"{{package:{name}}} takes the name that Python imports, as in {{package:nvidia.cudnn}}")
-    return text
+TEMPLATE_KEYS = ("env", "prepend", "config_settings", "before", "command")  # of [build], filled for each compile
 
 
 def _inside_tree(path: str) -> str:
@@ -64,6 +51,7 @@ Axis = Annotated[Literal["arch", "python"], LOWER_CASE]
 Runtime = Annotated[Literal["rocm", "cuda"], LOWER_CASE]
 Reason = Annotated[Text, matching(r"(?s).*\S.*", "a reason: say why this test fails")]
 Specifier = Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))]
+Versions = dict[Literal["torch", "rocm", "cuda", "python"], Specifier]
 
 
 class Patch(Table):
@@ -77,7 +65,7 @@ class Patch(Table):
     new: Text = ""
     optional: bool = False
     """Go on where the patch does not apply, or `old` is found nowhere."""
-    when: dict[Literal["torch", "rocm", "cuda", "python"], Specifier] = {}
+    when: Versions = {}
     """Apply only with these probed versions: { torch = ">=2.14" }."""
 
     @model_validator(mode="after")
@@ -158,6 +146,8 @@ class Build(Table):
     """Installed for the build only, where the toolchain lacks them. They never replace its torch."""
     declared_requires: bool = True
     """Also install what the source's pyproject.toml lists under [build-system]."""
+    versions: Versions = {}
+    """The probed versions that the toolchain must have, checked before building: { rocm = ">=7.0" }."""
     programs: Words = []
     """Programs that the toolchain must have on its PATH, checked before building."""
     headers: Words = []
@@ -165,7 +155,7 @@ class Build(Table):
     libraries: Words = []
     """Libraries that the toolchain must have, as after -l ("MIOpen") or by file name ("libcudnn.so.9")."""
     env: Annotated[dict[Variable, Template], NOT_EXPANDED] = {}
-    """Placeholders: {arch}, {arch_number}, {arch_dotted}, {python}, {jobs}, {gpu_root}, {gpu_major}, {package:NAME}."""
+    """With placeholders, such as {arch}, {python}, {jobs}, {gpu_root}, {package:NAME} and {file:PATH}."""
     prepend: dict[Variable, Annotated[list[Template], ONE_OR_MANY]] = {}
     """Folders to put first in a variable such as CPATH. One of a missing {package:NAME} is left out."""
     unset: Annotated[list[Variable], WORDS] = []
@@ -174,6 +164,8 @@ class Build(Table):
     """Variables that the build gets from your environment. Their values are written nowhere, and are not in the key."""
     config_settings: dict[str, Template] = {}
     """Passed to the build back end."""
+    before: list[Template] = []
+    """A program and its arguments, run in the source just before the build: ["{interpreter}", "{file:prepare.py}"]."""
     command: list[Template] = []
     """A program and its arguments, run in the source in place of a wheel's build. It makes [output] assets."""
     lock_files: Annotated[list[TreePath], ONE_OR_MANY] = []
@@ -191,10 +183,15 @@ class Build(Table):
     @property
     def templates(self) -> list[str]:
         """Every text that can hold a placeholder."""
-        templates = [*self.env.values(), *self.config_settings.values(), *self.command]
+        templates = [*self.env.values(), *self.config_settings.values(), *self.before, *self.command]
         for folders in self.prepend.values():
             templates.extend(folders)
         return templates
+
+    @property
+    def file_names(self) -> list[str]:
+        """The PATH of each {file:PATH}."""
+        return sorted(set(FILE_PLACEHOLDER.findall("\n".join(self.templates))))
 
 
 class Output(Table):
@@ -319,6 +316,17 @@ class Recipe(Layer):
     build_options: list[str] = []
     """The options that are on, less those that only choose tests."""
     offered_options: dict[str, str] = Field(default_factory=dict)
+    files: dict[str, Path] = Field(default_factory=dict)
+    """Where each {file:PATH} lies, by its PATH."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_unused_files(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """A higher layer may have replaced the text that named one."""
+        if not data.get("files"):
+            return data
+        used = Build.model_validate(data.get("build", {})).file_names
+        return {**data, "files": {name: Path(path) for name, path in data["files"].items() if name in used}}
 
     @property
     def smoke(self) -> Path | None:

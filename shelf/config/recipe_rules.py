@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from shelf.config.recipe import ARCH_PLACEHOLDERS, PLACEHOLDER, SOURCE_KINDS, Recipe, Source
+from shelf.config.build_files import check_build_files
+from shelf.config.placeholder_rules import check_places
+from shelf.config.recipe import SOURCE_KINDS, Recipe, Source
 from shelf_index.errors import UsageError, did_you_mean
 
 
@@ -10,7 +12,8 @@ def check_recipe(recipe: Recipe, file: Path) -> None:
     _check_source(recipe.source, file, "source")
     if recipe.test.source:
         _check_source(recipe.test.source, file, "test.source")
-    _check_axes(recipe, file)
+    check_places(recipe, file)
+    check_build_files(recipe, file)
     _check_assets(recipe, file)
 
 
@@ -32,20 +35,6 @@ def _check_source(source: Source, file: Path, table: str) -> None:
             missing = Path(patch.file)
             beside = [path.name for path in missing.parent.glob("*.patch")]
             raise UsageError(f"{where}.patches: there is no {missing}", did_you_mean(missing.name, beside))
-
-
-def _check_axes(recipe: Recipe, file: Path) -> None:
-    for name in PLACEHOLDER.findall(" ".join([*recipe.build.templates, *recipe.repair.drop])):
-        if name in ARCH_PLACEHOLDERS:
-            axis = "arch"
-        elif name == "python":
-            axis = "python"
-        else:
-            continue
-        if axis not in recipe.varies:
-            raise UsageError(
-                f"{file}: varies: the build uses {{{name}}} but does not vary by {axis}", f'Add "{axis}" to varies'
-            )
 
 
 def _check_assets(recipe: Recipe, file: Path) -> None:

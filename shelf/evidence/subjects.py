@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from shelf.config.catalog import find_recipe, load_recipe
+from shelf.config.filling import filled
 from shelf.config.recipe import Recipe, Test
 from shelf.config.settings import Settings
 from shelf.gpu import vendor_of
@@ -32,6 +33,8 @@ def subject_of(
 ) -> Subject:
     """With a recipe, its checks as they are today count, so that mending one costs no build."""
     record = report.record
+    if recipe:
+        recipe = filled(recipe, environment.placeholders)
     if record:
         unused = [*unused, *record.expect.unused]
     used = tuple(binary for binary in report.binaries if _is_used(binary, environment, unused))

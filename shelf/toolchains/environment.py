@@ -51,6 +51,14 @@ class Environment:
             stack.append(self.builder.fingerprint)
         return f"host@{digest_of(stack)[:12]}"
 
+    @property
+    def placeholders(self) -> dict[str, str]:
+        """The values of those that a cell decides."""
+        values = {**vendor_of(self.arch).spellings(self.arch), "python": python_version(self.facts.python)}
+        if self.runtime is None:
+            return {**values, "gpu_root": "", "gpu_major": ""}
+        return {**values, "gpu_root": self.runtime.root, "gpu_major": self.runtime.version.partition(".")[0]}
+
     def for_compiling(self) -> "Environment":
         return replace(self, builder=self.builder.for_compiling())
 

@@ -24,6 +24,12 @@ class Environments:
     def choose(self, asked: str | None, arch: str) -> str:
         if asked:
             return asked
+        name, why = self.default(arch)
+        self._notify(f"Toolchain for {arch}: {name} ({why})")
+        return name
+
+    def default(self, arch: str) -> tuple[str, str]:
+        """A toolchain's name, and why it is the one."""
         vendor = vendor_of(arch)
         if name := self._settings.file.default_toolchain:
             why = "the default of shelf.toml"
@@ -32,8 +38,7 @@ class Environments:
         else:
             name = next(key for key, known in self._settings.toolchains.items() if known.default_for == vendor.runtime)
             why = f"shelf.toml names no default, and this machine has no {vendor.runtime}"
-        self._notify(f"Toolchain for {arch}: {name} ({why})")
-        return name
+        return name, why
 
     def open(self, name: str, arch: str, python: str | None = None) -> Environment:
         """Without `python`, the toolchain's own."""

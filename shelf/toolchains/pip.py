@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from shelf.support.pip_config import pip_settings
+from shelf.support.secrets import redact
 from shelf.toolchains.base import Command, Mount
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Watch
@@ -77,8 +78,37 @@ class Pip:
         return Refused(message, "Check the names and versions, and pip's index settings")
 
 
+def with_public_index(command: Command, environment: Environment) -> Command:
+    """For a build that runs pip itself. It is upstream's code, so it gets no login."""
+    settings = {}
+    for key, value in pip_settings().items():
+        if key != "client-cert" and redact(value) == value:
+            settings[key] = value
+    return _with_settings(command, environment, settings, {})
+
+
 def _with_index(command: Command, environment: Environment, settings: Mapping[str, str]) -> Command:
-    """Gives the toolchain's pip this machine's index settings, and the files that they name."""
+    """Gives the toolchain's pip this machine's index settings, with its logins."""
+    env = dict(_BEHAVIOUR)
+    for name, value in os.environ.items():
+        if name.lower().endswith("_proxy"):
+            env[name] = value
+    files = {}
+    config = os.environ.get("PIP_CONFIG_FILE")
+    if config == os.devnull:
+        env["PIP_CONFIG_FILE"] = config
+    elif config:
+        files["PIP_CONFIG_FILE"] = config
+    netrc = Path(os.environ.get("NETRC") or Path.home() / ".netrc")
+    if netrc.is_file():
+        files["NETRC"] = str(netrc)
+    return _with_settings(replace(command, network=True).adding(env=env), environment, settings, files)
+
+
+def _with_settings(
+    command: Command, environment: Environment, settings: Mapping[str, str], files: Mapping[str, str]
+) -> Command:
+    """Also lets the command see the files that they name. `files` has further ones, by their variables."""
     mounts: list[Mount] = []
 
     def translate(value: str) -> str:
@@ -98,21 +128,10 @@ def _with_index(command: Command, environment: Environment, settings: Mapping[st
             return Path(inside).as_uri()
         return inside
 
-    env = dict(_BEHAVIOUR)
+    env = {variable: translate(path) for variable, path in files.items()}
     for key, value in settings.items():
         variable = f"PIP_{key.upper().replace('-', '_')}"
         env[variable] = value
         if key in _PATH_SETTINGS:
             env[variable] = " ".join(map(translate, value.split()))
-    for name, value in os.environ.items():
-        if name.lower().endswith("_proxy"):
-            env[name] = value
-    config = os.environ.get("PIP_CONFIG_FILE")
-    if config == os.devnull:
-        env["PIP_CONFIG_FILE"] = config
-    elif config:
-        env["PIP_CONFIG_FILE"] = translate(config)
-    netrc = Path(os.environ.get("NETRC") or Path.home() / ".netrc")
-    if netrc.is_file():
-        env["NETRC"] = translate(str(netrc))
-    return replace(command, network=True).adding(*mounts, env=env)
+    return command.adding(*mounts, env=env)

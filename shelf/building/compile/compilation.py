@@ -118,14 +118,15 @@ class _Compilation:
         build = cell.recipe.build
         self._gpus = [gpu for gpu in machine.gpus if build.gpu and gpu.arch == environment.arch]
 
-        folders = preflight(cell, work, prepared.packages)
-        command = compile_command(cell, environment, work, jobs, folders)
+        places = preflight(cell, work, prepared.packages)
+        command = compile_command(cell, environment, work, jobs, places)
         command = replace(command, cwd=environment.builder.where(work, prepared.project), gpus=self._gpus)
         command = with_overlay(command, environment, prepared.packages)
         command = with_compiler_cache(command, environment, task.cache, work, task.cache_id)
         save_entrance(prepared.tree, task.cells, command)
-        self._command = replace(command, argv=[fill(word, cell, jobs, folders) for word in build.command])
-        settings = fill_each(build.config_settings, cell, jobs, folders)
+        self._command = replace(command, argv=[fill(word, cell, jobs, places) for word in build.command])
+        self._before = [fill(word, cell, jobs, places) for word in build.before]
+        settings = fill_each(build.config_settings, cell, jobs, places)
         facts = environment.facts
         self._job = WheelJob(work, prepared.project, toolbox(environment.cache), facts.python, facts.machine, settings)
 
@@ -136,6 +137,7 @@ class _Compilation:
         self._times = self._reports.unit_times() if can_survey(cell, task.cache) else {}
         self._diagnosis = Diagnosis()
         self._had_network = command.network
+        self._peak_before = 0
         self._started = time.monotonic()
 
     def whole(self) -> Compiled:
@@ -216,6 +218,11 @@ class _Compilation:
     def _run_pass(self, watch: Watch) -> Outcome:
         self._diagnosis = Diagnosis()
         builder, watch = self._environment.builder, watch.also(self._read)
+        if self._before:
+            outcome = builder.run(replace(self._command, argv=self._before, timeout=self._remaining()), watch)
+            self._peak_before = max(self._peak_before, outcome.peak_memory)
+            if outcome.status or outcome.timed_out:
+                return outcome
         command = replace(self._command, timeout=self._remaining())
         return builder.run(command, watch) if command.argv else builder.build_wheel(command, self._job, watch)
 
@@ -232,5 +239,5 @@ class _Compilation:
 
     def _usage(self, hits: int, misses: int) -> Usage:
         seconds = round(time.monotonic() - self._started, 1)
-        peak = self._survey.peak_memory
+        peak = max(self._survey.peak_memory, self._peak_before)
         return Usage(seconds=seconds, peak_memory=peak, jobs=self._jobs, cache_hits=hits, cache_misses=misses)

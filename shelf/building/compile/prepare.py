@@ -11,7 +11,9 @@ from pathlib import Path
 
 from shelf.building.compile.requirements import ask_backend, listed_requirements, remembered_requirements
 from shelf.building.compile.trees import fresh_tree
+from shelf.building.compile.variables import FILES
 from shelf.building.plan.cell import Cell
+from shelf.config.build_files import read_build_file
 from shelf.config.recipe import Patch
 from shelf.evidence.suite_files import pack_tests
 from shelf.sources.cache import SourceCache
@@ -49,6 +51,7 @@ def prepared_tree(
         sources.fetch(cell.recipe, cell.source)
         sources.fetch_further(cell.recipe)
         top, patches = lay_out_source(sources, cell, tree, log)
+        _lay_out_files(cell, tree)
         project = top / cell.recipe.source.subdirectory
         log.enter("requirements")
         listed, asked = listed_requirements(cell, project), remembered_requirements(cell, project)
@@ -93,6 +96,14 @@ def lay_out_source(
                 outcomes[_name_of(patch)] = apply_patch(patch, top, log.write if log else lambda _: None)
     _level_modes(top)
     return top, outcomes
+
+
+def _lay_out_files(cell: Cell, tree: Path) -> None:
+    for name, path in cell.recipe.files.items():
+        copy = tree / FILES / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(read_build_file(path))
+        copy.chmod(0o755)
 
 
 def _name_of(patch: Patch) -> str:

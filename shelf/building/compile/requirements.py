@@ -72,11 +72,11 @@ def ask_backend(cell: Cell, tree: Path, project: Path, packages: Mount | None, l
     """It may write into the source. A back end that fails here is left to fail in the build, which says more."""
     environment, build, system = cell.environment.for_compiling(), cell.recipe.build, _build_system(project)
     work = Mount("work", tree, writable=True)
-    folders = preflight(cell, work, packages)
-    settings = fill_each(build.config_settings, cell, 1, folders)
+    places = preflight(cell, work, packages)
+    settings = fill_each(build.config_settings, cell, 1, places)
     spec = json.dumps({"backend": system.backend, "path": system.path, "settings": settings})
     command = replace(
-        compile_command(cell, environment, work, 1, folders),
+        compile_command(cell, environment, work, 1, places),
         argv=[*environment.script("backend"), spec],
         cwd=environment.builder.where(work, project.relative_to(tree)),
         timeout=parse_duration(build.timeout or "0") or None,

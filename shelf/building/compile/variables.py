@@ -1,18 +1,19 @@
 """What a compile sees: its variables."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shelf.building.plan.cell import Cell
 from shelf.config.credentials import declared_secrets
-from shelf.config.recipe import PACKAGE_PLACEHOLDER, PLACEHOLDER
-from shelf.gpu import VENDORS, vendor_of
-from shelf.support.names import python_version
+from shelf.config.placeholders import FILE_PLACEHOLDER, PACKAGE_PLACEHOLDER, PLACEHOLDER
+from shelf.gpu import VENDORS
 from shelf.support.secrets import secrets_in
 from shelf.toolchains.base import Command, Mount
 from shelf.toolchains.environment import Environment
+from shelf.toolchains.pip import with_public_index
 
+FILES = "files"  # in a build's tree, with each {file:PATH}
 _JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS")
 # Compilers allocate much, and run faster in huge pages. A later setting in that list, such as a recipe's, wins.
 _HUGE_PAGES = "glibc.malloc.hugetlb=1"
@@ -27,29 +28,29 @@ _IMAGE_ONLY = (
 )
 
 
-def fill(text: str, cell: Cell, jobs: int, packages: Mapping[str, str] | None = None) -> str:
-    """`packages` has the folder for each {package:NAME}. Without it, those stay as they are."""
-    environment, runtime = cell.environment, cell.environment.runtime
-    values = {
-        **vendor_of(environment.arch).spellings(environment.arch),
-        "python": python_version(environment.facts.python),
-        "jobs": str(jobs),
-        "gpu_root": runtime.root if runtime else "",
-        "gpu_major": runtime.version.partition(".")[0] if runtime else "",
-    }
+@dataclass(frozen=True)
+class Places:
+    """Where a compile finds what its placeholders name."""
+
+    files: str
+    packages: Mapping[str, str]  # the folder for each {package:NAME}
+
+
+def fill(text: str, cell: Cell, jobs: int, places: Places | None = None) -> str:
+    """Without `places`, each {package:NAME} and {file:PATH} stays as it is."""
+    values = {**cell.environment.placeholders, "jobs": str(jobs), "interpreter": cell.environment.facts.executable}
     text = PLACEHOLDER.sub(lambda match: values[match[1]], text)
-    return text if packages is None else PACKAGE_PLACEHOLDER.sub(lambda match: packages[match[1]], text)
+    if places is None:
+        return text
+    text = FILE_PLACEHOLDER.sub(lambda match: f"{places.files}/{match[1]}", text)
+    return PACKAGE_PLACEHOLDER.sub(lambda match: places.packages[match[1]], text)
 
 
-def fill_each(
-    templates: Mapping[str, str], cell: Cell, jobs: int, packages: Mapping[str, str] | None = None
-) -> dict[str, str]:
-    return {name: fill(text, cell, jobs, packages) for name, text in templates.items()}
+def fill_each(templates: Mapping[str, str], cell: Cell, jobs: int, places: Places | None = None) -> dict[str, str]:
+    return {name: fill(text, cell, jobs, places) for name, text in templates.items()}
 
 
-def compile_command(
-    cell: Cell, environment: Environment, work: Mount, jobs: int, packages: Mapping[str, str]
-) -> Command:
+def compile_command(cell: Cell, environment: Environment, work: Mount, jobs: int, places: Places) -> Command:
     """`environment` is the cell's, as it is for compiling."""
     build, where = cell.recipe.build, environment.builder.where
     env = {name: value for name, value in _REPEATABLE.items() if name not in environment.builder.toolchain.env}
@@ -62,13 +63,16 @@ def compile_command(
         env["GIT_CONFIG_GLOBAL"] = where(work, "gitconfig")
     if environment.facts.rustup_home:
         env["RUSTUP_HOME"] = environment.facts.rustup_home
-    env |= fill_each(build.env, cell, jobs, packages) | declared_secrets(build.secrets, "build")
+    env |= fill_each(build.env, cell, jobs, places) | declared_secrets(build.secrets, "build")
     prepend: dict[str, list[str]] = {"GLIBC_TUNABLES": [_HUGE_PAGES]}
     for name, folders in build.prepend.items():
         for folder in folders:
-            if all(package in packages for package in PACKAGE_PLACEHOLDER.findall(folder)):
-                prepend.setdefault(name, []).append(fill(folder, cell, jobs, packages))
-    command = _with_cargo_home(environment.command(work=work), environment).adding(env=env, prepend=prepend)
+            if all(package in places.packages for package in PACKAGE_PLACEHOLDER.findall(folder)):
+                prepend.setdefault(name, []).append(fill(folder, cell, jobs, places))
+    command = _with_cargo_home(environment.command(work=work), environment)
+    if build.network:
+        command = with_public_index(command, environment)
+    command = command.adding(env=env, prepend=prepend)
     return replace(
         command,
         env={name: value for name, value in command.env.items() if name not in build.unset},

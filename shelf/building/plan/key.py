@@ -1,9 +1,11 @@
 """The build key: a hash of all that is known to decide a wheel's content."""
 
+import hashlib
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 
+from shelf.config.build_files import read_build_file
 from shelf.config.recipe import Patch, Recipe
 from shelf.config.toolchain import Toolchain
 from shelf.sources.patches import patch_digest
@@ -59,6 +61,7 @@ def _build_inputs(recipe: Recipe, toolchain: Toolchain) -> dict[str, str]:
     build = recipe.build
     inputs = {
         "options": " ".join(recipe.build_options),
+        "before": shlex.join(build.before),
         "command": shlex.join(build.command),
         "assets": shlex.join(sorted(recipe.output.assets)),
         "build requirements": scrub(" ".join(sorted(build.requires))),
@@ -70,6 +73,8 @@ def _build_inputs(recipe: Recipe, toolchain: Toolchain) -> dict[str, str]:
         "constraints": scrub(" ".join(sorted(toolchain.constraints))),
         "stamp": recipe.stamp.style,
     }
+    for name, path in recipe.files.items():
+        inputs[f"file {name}"] = hashlib.sha256(read_build_file(path)).hexdigest()
     if not build.declared_requires:
         inputs["declared requirements"] = "ignored"
     if build.network:

@@ -1,9 +1,15 @@
 """Whether a toolchain and an arch suit a recipe, judged before anything is fetched."""
 
+import re
+
+from packaging.specifiers import SpecifierSet
+
 from shelf.config.recipe import Recipe
 from shelf.gpu import vendor_of
 from shelf.toolchains.environment import Environment
 from shelf_index.errors import UsageError
+
+_RELEASE = re.compile(r"\d+(\.\d+)*")  # a nightly counts as the release that it leads to
 
 
 def suits(recipe: Recipe, arch: str) -> bool:
@@ -29,6 +35,7 @@ def check_needs(recipe: Recipe, environment: Environment) -> None:
     if lacking:
         hint += ". If the package does without it, take it out of the recipe"
         raise UsageError(f"recipe {recipe.name} needs {' and '.join(lacking)}, which {place} lacks", hint)
+    _check_versions(recipe, environment)
     if torch and "torch" in recipe.needs:
         runtime = vendor_of(environment.arch).runtime
         if torch.error:
@@ -40,6 +47,21 @@ def check_needs(recipe: Recipe, environment: Environment) -> None:
             )
         if runtime in recipe.needs:
             _check_major_versions(environment, place)
+
+
+def _check_versions(recipe: Recipe, environment: Environment) -> None:
+    """Only of what the recipe needs, so that one table can serve both vendors."""
+    for name, specifier in recipe.build.versions.items():
+        if name != "python" and name not in recipe.needs:
+            continue
+        version = environment.facts.versions[name]
+        release = _RELEASE.match(version)
+        if release is None or not SpecifierSet(specifier).contains(release[0]):
+            raise UsageError(
+                f"recipe {recipe.name} needs {name}{specifier}, and toolchain {environment.toolchain} has {version}",
+                "Choose another toolchain with --toolchain. Or pin a source that suits this one, "
+                f"and set build.versions.{name} under [recipe.{recipe.name}] in shelf.toml",
+            )
 
 
 def _check_major_versions(environment: Environment, place: str) -> None:

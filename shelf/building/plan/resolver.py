@@ -12,6 +12,8 @@ from shelf.building.plan.recipe_choice import Choice, Recipes
 from shelf.building.plan.request import Request
 from shelf.config.catalog import RECIPE_FILE
 from shelf.config.credentials import refuse_credentials
+from shelf.config.filling import filled
+from shelf.config.placeholder_rules import check_toolchain_places
 from shelf.config.recipe import Recipe
 from shelf.config.settings import Settings, shipped_recipes
 from shelf.sources.cache import SourceCache
@@ -75,12 +77,13 @@ class Resolver:
 
     def cell(self, choice: Choice, environment: Environment, dependents: Sequence[str] = ()) -> Cell:
         """`dependents` are the recipes whose requirements have led here."""
-        recipe = choice.recipe
+        recipe = filled(choice.recipe, environment.placeholders)
         name = cell_id(recipe, environment)
         if known := self._cells.get((choice.typed, name)):
             return known
         _refuse_cycle(recipe.name, dependents)
         check_arch(recipe, environment.arch)
+        check_toolchain_places(environment.toolchain, environment.builder.toolchain)
         check_needs(recipe, environment)
         refuse_credentials(recipe, environment.builder.toolchain, self._request.env)
         self._refuse_unknown_layers(recipe)
