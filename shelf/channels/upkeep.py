@@ -10,6 +10,7 @@ from shelf.channels.store import find, open_store, require_writable
 from shelf.config.settings import Settings, load_settings
 from shelf_index.channel import Channel, Entry, list_channels
 from shelf_index.channel_list import CHANNEL_LIST, is_list_right, refresh_channel_list
+from shelf_index.checks import CheckFiles, put_checks
 from shelf_index.errors import UsageError
 from shelf_index.notify import Notify
 from shelf_index.state.channel_state import FORMAT
@@ -22,7 +23,7 @@ from shelf_index.upkeep.sync import sync
 
 
 def check_store(
-    settings: Settings, names: Sequence[str], notify: Notify, *, fix: bool, quick: bool
+    settings: Settings, names: Sequence[str], check_files: CheckFiles, notify: Notify, *, fix: bool, quick: bool
 ) -> dict[fsck.Finding, bool]:
     """Each finding, and whether it was fixed."""
     store, base = open_store(settings), base_url(settings)
@@ -42,8 +43,26 @@ def check_store(
             for loss in fsck.fix(channel, found, address):
                 notify(f"{channel.name}: not recovered: {loss}")
             left = fsck.check(channel, address, quick=quick or all(f.problem != "damaged blob" for f in found))
+        if not any(finding.problem.endswith(("state", "release")) for finding in left):
+            mended = _add_checks(channel, left, check_files, notify, fix=fix)
+            left = [finding for finding in left if finding.key not in mended]
         findings |= dict.fromkeys(found, True) | dict.fromkeys(left, False)
     return findings
+
+
+def _add_checks(
+    channel: Channel, findings: list[fsck.Finding], check_files: CheckFiles, notify: Notify, *, fix: bool
+) -> set[str]:
+    """Gives the keys that it wrote."""
+    lacking = fsck.lacking_checks(channel, findings, check_files)
+    if not lacking:
+        return set()
+    if not fix:
+        notify(f"{channel.name} lacks files that `shelf release dockerfile` names. `shelf fsck --fix` adds them")
+        return set()
+    put_checks(channel.store, lacking)
+    notify(f"{channel.name}: added the check that `shelf release dockerfile` names")
+    return set(lacking)
 
 
 def _check_channel_list(store: Store, notify: Notify, *, fix: bool) -> dict[fsck.Finding, bool]:
@@ -92,7 +111,14 @@ def collect_objects(settings: Settings, names: Sequence[str], min_age: float, *,
 
 
 def sync_stores(
-    source: str, target: str, names: Sequence[str], public_url: str | None, notify: Notify, *, verify: bool
+    source: str,
+    target: str,
+    names: Sequence[str],
+    public_url: str | None,
+    check_files: CheckFiles,
+    notify: Notify,
+    *,
+    verify: bool,
 ) -> dict[str, list[Entry]]:
     """The files that were copied, for each name."""
     origin, settings = open_store(load_settings(source)), load_settings(target)
@@ -105,7 +131,8 @@ def sync_stores(
     wanted = [find(origin, name) for name in names or list_channels(origin)]
     if not wanted:
         raise UsageError(f"Nothing is published in {origin.location}", "FROM comes first, then TO")
-    return {named.name: sync(named, destination, base_url(settings), notify, verify=verify) for named in wanted}
+    base = base_url(settings)
+    return {named.name: sync(named, destination, base, check_files, notify, verify=verify) for named in wanted}
 
 
 def _channels(store: Store, names: Sequence[str]) -> list[Channel]:

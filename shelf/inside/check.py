@@ -1,6 +1,6 @@
 """check.py SPEC: checks an installed set of wheels: its requirements, each wheel's load, then all loads at once.
 
-`shelf release dockerfile` prints this script too, so it needs no other file.
+A printed Dockerfile fetches this script by its sha256, so it needs no other file.
 """
 
 import ctypes
@@ -25,6 +25,7 @@ from typing import Any
 
 Data = dict[str, Any]
 UNMET = re.compile(r"(\S+) \S+ (?:requires|has requirement) ([\w.-]+).*")  # a line of `pip check`
+UNMET_FOR_UV = re.compile(r"The package `(\S+)` requires `([\w.-]+).*")
 NO_GPU = re.compile(r"No (HIP|CUDA) GPUs|no NVIDIA driver|ErrorNoDevice|no \w+-capable device|\b0 active drivers")
 NO_LIBRARY = ("benchmarks", "conftest", "docs", "examples", "scripts", "setup", "test", "tests")
 GRAFTED = re.compile(r"-[0-9a-f]{8}[.-]")  # auditwheel puts a hash of the content in the name
@@ -36,23 +37,43 @@ def normalised(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def unmet_in(pip_check: str) -> dict[tuple[str, str], str]:
+def unmet_in(output: str) -> dict[tuple[str, str], str]:
     """By who requires what."""
-    return {(normalised(line[1]), normalised(line[2])): line[0] for line in UNMET.finditer(pip_check)}
+    lines = list(UNMET_FOR_UV.finditer(output)) or list(UNMET.finditer(output))
+    return {(normalised(line[1]), normalised(line[2])): line[0] for line in lines}
+
+
+def pip_check(pip: list[str]) -> str:
+    argv, env = [sys.executable, *pip, "check"], os.environ | {"PIP_QUIET": "0"}
+    done = subprocess.run(argv, capture_output=True, text=True, errors="replace", env=env, check=False)
+    has_answered = done.stdout or "Error parsing dependencies" in done.stderr
+    if done.returncode not in (0, 1) or not has_answered or "Traceback (most recent call last)" in done.stderr:
+        cause = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
+        sys.exit(f"{done.stderr}\n`pip check` crashed, so the requirements are not judged: {cause}")
+    return done.stdout
+
+
+def uv_check() -> str:
+    argv = ["uv", "pip", "check", "--color=never", "--python", sys.executable]
+    done = subprocess.run(argv, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode not in (0, 1):
+        sys.exit(f"{done.stderr}\n`uv pip check` failed, so the requirements are not judged")
+    unmet = []
+    for line in UNMET_FOR_UV.finditer(done.stderr):
+        # uv does not see the system's packages from a virtual environment, though Python may.
+        if not (line[0].endswith("not installed") and any(metadata.distributions(name=line[2]))):
+            unmet.append(line[0])
+    return "\n".join(unmet)
 
 
 def newly_unmet(spec: Data, folder: Path) -> list[Data]:
     if not spec["pip"]:
         return []
     before = unmet_in((folder / "before.txt").read_text())
-    argv, env = [sys.executable, *spec["pip"], "check"], os.environ | {"PIP_QUIET": "0"}
-    done = subprocess.run(argv, capture_output=True, text=True, errors="replace", env=env, check=False)
-    has_answered = done.stdout or "Error parsing dependencies" in done.stderr
-    if done.returncode not in (0, 1) or not has_answered or "Traceback (most recent call last)" in done.stderr:
-        cause = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
-        sys.exit(f"{done.stderr}\n`pip check` crashed, so the requirements are not judged: {cause}")
+    lacks_pip = spec["pip"] == ["-m", "pip"] and not util.find_spec("pip")
+    after = unmet_in(uv_check() if lacks_pip else pip_check(spec["pip"]))
     unmet = []
-    for (owner, name), message in unmet_in(done.stdout).items():
+    for (owner, name), message in after.items():
         if owner in spec["projects"] or (owner, name) not in before:
             unmet.append({"owner": owner, "name": name, "message": message})
     return unmet

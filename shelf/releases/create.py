@@ -15,6 +15,7 @@ from shelf.channels.publish import asset_entry
 from shelf.channels.store import open_store
 from shelf.config.settings import Settings
 from shelf.releases import selection
+from shelf.releases.check_files import store_check_files
 from shelf.releases.draft import Draft, Terms
 from shelf.releases.manage import action, find_release
 from shelf.releases.waivers import Waivers, names_of
@@ -62,7 +63,7 @@ def create_release(settings: Settings, request: ReleaseRequest, notify: Notify) 
     release = replace(release, origin=request.origin, allow_lacking=request.allow_lacking)
     if known := channel.already_released(release):
         if not request.dry_run:
-            channel.add_release(known, request.uploads)  # finishes what an earlier run left
+            finish(channel, known, request.uploads)
         return Outcome(known, "exists", channel.read())
 
     with scratch_folder(settings) as scratch:
@@ -90,8 +91,15 @@ def scratch_folder(settings: Settings) -> Iterator[Path]:
 
 
 def freeze(draft: Draft) -> Outcome:
-    state = draft.channel.add_release(draft.release, draft.uploads)
+    state = finish(draft.channel, draft.release, draft.uploads)
     return Outcome(draft.channel.release(draft.release.tag) or draft.release, "created", state)
+
+
+def finish(channel: Channel, release: Release, uploads: Sequence[Upload]) -> ChannelState:
+    """Writes a release, or what an earlier run left unwritten of it."""
+    state = channel.add_release(release, uploads)
+    store_check_files(channel.store, channel.release(release.tag, state) or release)
+    return state
 
 
 def asset(path: Path) -> Upload:

@@ -35,6 +35,11 @@ def lock_files(state: ChannelState, name: str, release: Release, base_url: str |
     }
 
 
+def requirements_file(release: Release, base_url: str) -> bytes:
+    """The tag's own, as `lock_files` gives it."""
+    return f"# {release.tag}\n{_requirements(release, base_url)}".encode()
+
+
 def file_url(base_url: str, channel: str, entry: Entry) -> str:
     return f"{base_url}/{blob_path(channel, entry)}"
 

@@ -79,6 +79,7 @@ class Server:
             Route("/{name}/files/{filename}", self._within(self._for_people)),
             Route("/{name}/projects/{filename}", self._within(self._for_people)),
             Route("/{name}/releases/{filename}", self._within(self._record)),
+            Route("/{name}/checks/{filename}", self._within(self._record)),
             Route(f"/{CHANNEL_LIST}", self._channels),
             Route("/health", self._health),
             Route("/", self._front),

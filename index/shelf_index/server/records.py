@@ -1,10 +1,11 @@
-"""The small stored files that `shelf --store URL` reads. Only keys of these shapes are ever read for a client."""
+"""The small stored files that Dockerfiles and `shelf --store URL` read. No key of another shape is served."""
 
 import re
 
 from msgspec.structs import replace
 
 from shelf_index import blobs
+from shelf_index.checks import CHECK_PATH
 from shelf_index.server.catalog import Snapshot
 from shelf_index.state.channel_state import FORMAT
 from shelf_index.state.formats import encode
@@ -35,4 +36,4 @@ def _is_record(snapshot: Snapshot, name: str, path: str) -> bool:
         return folder.removeprefix("blobs/") in snapshot.digests
     if filename.endswith(blobs.KERNELS):
         return snapshot.file_at(f"{name}/{path.removesuffix(blobs.KERNELS)}") is not None
-    return path == "state.json"
+    return path == "state.json" or bool(CHECK_PATH.fullmatch(path))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from shelf_index import blobs
 from shelf_index.channel import Channel
+from shelf_index.checks import CheckFiles, read_check, stored_checks
 from shelf_index.kernels import decode_table
 from shelf_index.pages.layout import Layout
 from shelf_index.recovery import recover
@@ -22,6 +23,7 @@ from shelf_index.stores.base import sha256_of
 Problem = Literal[
     "missing blob",
     "damaged blob",
+    "damaged check",
     "missing page",
     "stale page",
     "old address",
@@ -48,6 +50,7 @@ def check(channel: Channel, address: Address, *, quick: bool = False) -> list[Fi
     lost = sorted(set(state.releases) - set(state.unfiled) - files.filed_tags())
     return [
         *_check_blobs(channel.store, state, quick),
+        *_damaged_checks(channel),
         *(Finding(files.key(tag), "missing release") for tag in lost),
         *(() if lost else _check_pages(channel, state)),
         *(Finding(f"{tag}/requirements.txt", "old address") for tag in moved),
@@ -77,6 +80,24 @@ def fix(channel: Channel, findings: list[Finding], address: Address) -> list[str
             losses.append(f"the table of kernels of {entry.filename}; publishing the wheel again restores it")
     channel.render(everything=True)
     return losses
+
+
+def lacking_checks(channel: Channel, findings: list[Finding], check_files: CheckFiles) -> dict[str, bytes]:
+    """What this shelf's Dockerfiles need, and the store lacks. A store is whole without: another shelf has its own."""
+    state = channel.read()
+    sound = set(stored_checks(channel.store, channel.name)) - {finding.key for finding in findings}
+    lacking = {}
+    for release in channel.release_files.get_all(state, state.releases):
+        for key, data in check_files(release).items():
+            if key not in sound:
+                lacking[key] = data
+    return lacking
+
+
+def _damaged_checks(channel: Channel) -> Iterator[Finding]:
+    for key in stored_checks(channel.store, channel.name):
+        if read_check(channel.store, key) is None:
+            yield Finding(key, "damaged check")
 
 
 def _blobs(state: ChannelState) -> dict[str, Entry]:

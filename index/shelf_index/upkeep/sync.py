@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from shelf_index import blobs
 from shelf_index.channel import Channel, Named
+from shelf_index.checks import CheckFiles, put_checks, read_check, stored_checks
 from shelf_index.kernels import encode_table
 from shelf_index.notify import Notify
 from shelf_index.state.channel_state import ChannelState
@@ -16,7 +17,9 @@ from shelf_index.state.records import Entry
 from shelf_index.stores import Store
 
 
-def sync(source: Named, store: Store, base_url: str, notify: Notify, *, verify: bool = False) -> list[Entry]:
+def sync(
+    source: Named, store: Store, base_url: str, check_files: CheckFiles, notify: Notify, *, verify: bool = False
+) -> list[Entry]:
     """Gives the files that were copied. `verify` reads those that are there already, and replaces damaged ones."""
     target = Channel(store, source.channel.name, notify)
     part, known = part_of(source.state, source.name), target.read()
@@ -54,7 +57,22 @@ def sync(source: Named, store: Store, base_url: str, notify: Notify, *, verify: 
     target.add([entry.sha256 for entry in files.values()], put_blobs, change)
     filed = target.release_files.filed_tags()
     target.release_files.file(release for release in releases if release.tag not in filed)
+    _copy_checks(source, target, [release.tag for release in releases], check_files, verify=verify)
     return copied
+
+
+def _copy_checks(source: Named, target: Channel, tags: list[str], check_files: CheckFiles, *, verify: bool) -> None:
+    """This shelf's own for each release, and those that Dockerfiles from other versions of shelf may name."""
+    wanted: dict[str, bytes] = {}
+    for release in target.release_files.get_all(target.read(), tags):
+        wanted |= check_files(release)
+    present = set() if verify else set(stored_checks(target.store, target.name))
+    origin = source.channel.store
+    for key in () if origin.is_read_only else stored_checks(origin, target.name):
+        is_of_use = source.name == target.name or key.endswith(".py")  # a .json describes one release
+        if is_of_use and key not in wanted and key not in present and (data := read_check(origin, key)):
+            wanted[key] = data
+    put_checks(target.store, {key: data for key, data in wanted.items() if key not in present})
 
 
 def _copy_kernels(source: Channel, entry: Entry, store: Store) -> None:

@@ -8,6 +8,7 @@ from shelf.channels.upkeep import check_store
 from shelf.cli import options, output
 from shelf.cli.options import Channels
 from shelf.config.settings import load_settings
+from shelf.releases.check_files import check_files
 from shelf_index.errors import Refused
 
 
@@ -19,7 +20,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
 
-    findings = check_store(load_settings(store), channels or (), output.note, fix=fix, quick=quick)
+    findings = check_store(load_settings(store), channels or (), check_files, output.note, fix=fix, quick=quick)
     if as_json:
         described = [{"key": f.key, "problem": f.problem, "fixed": fixed} for f, fixed in findings.items()]
         output.result_json({"findings": described})
@@ -29,6 +30,9 @@ def run(
     else:
         output.result("No problems found")
     if left := [finding.problem for finding, fixed in findings.items() if not fixed]:
-        cures = {"blob": "Publish or sync damaged and missing files again"}
+        cures = {
+            "blob": "Publish or sync damaged and missing files again",
+            "check": "Run `shelf fsck --fix`, or for another shelf version's check `shelf sync --verify`",
+        }
         hints = dict.fromkeys(cures.get(problem.split()[-1], "Run `shelf fsck --fix`") for problem in left)
         raise Refused(f"The store has {len(left)} problem{'s' * (len(left) > 1)}", ". ".join(hints))

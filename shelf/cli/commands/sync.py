@@ -6,6 +6,7 @@ import typer
 
 from shelf.channels.upkeep import sync_stores
 from shelf.cli import options, output
+from shelf.releases.check_files import check_files
 from shelf.support.units import format_size
 
 
@@ -20,7 +21,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
 
-    copied = sync_stores(source, target, names or (), public_url, output.note, verify=verify)
+    copied = sync_stores(source, target, names or (), public_url, check_files, output.note, verify=verify)
     results = [
         {"name": name, "copied": [entry.filename for entry in entries], "size": sum(entry.size for entry in entries)}
         for name, entries in copied.items()

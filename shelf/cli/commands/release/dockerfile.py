@@ -1,5 +1,6 @@
 """`shelf release dockerfile`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,12 +13,16 @@ from shelf.cli.options import Name
 from shelf.config.settings import load_settings
 from shelf.releases.dockerfile import dockerfile
 from shelf.releases.manage import find_release
+from shelf.releases.marked_lines import BEGIN, END, replace_marked
 from shelf_index.errors import Conflict
 
 
 def run(
     name: Name,
     secret: Annotated[bool, typer.Option("--secret", help="Read a private index's token from a secret mount.")] = False,
+    write: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=f"Replace its lines between `{BEGIN}` and `{END}`.")
+    ] = None,
     store: options.Store = None,
     as_json: options.Json = False,
 ) -> None:
@@ -32,12 +37,12 @@ def run(
     base = base_url(settings)
     if secret and base.startswith("file:"):
         output.note("warning: --secret has no effect on a folder. Set public_url to the server's address")
-    if base != release.base_url and not base.startswith("file:"):
-        output.note(
-            f"warning: its files name {release.base_url}. Unless {base} is `shelf serve`, run `shelf fsck --fix`"
-        )
-    text = dockerfile(release, base, secret=secret)
+    text = dockerfile(named.channel.store, release, base, output.note, secret=secret)
+    described: dict[str, object] = {"tag": release.tag, "dockerfile": text}
+    if write:
+        described["changed"] = is_changed = replace_marked(write, text)
+        text = f"{write} {'now' if is_changed else 'already'} installs {release.tag}"
     if as_json:
-        output.result_json({"tag": release.tag, "dockerfile": text})
+        output.result_json(described)
     else:
         output.result(text.rstrip())
