@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from shelf.channels.names import split_channel, stored_channel
 from shelf.channels.payloads import Contents
+from shelf.channels.stamping import conflict_over_name, stamped_copy
 from shelf.channels.store import absence
 from shelf.channels.user import current_user
 from shelf.wheels.kernels.table import kernel_table
@@ -88,25 +89,32 @@ def publish_files(
     by: str | None = None,
     *,
     jit: bool = False,
+    stamp_in: Path | None = None,
 ) -> list[Published]:
     """Checks every file against the channel's arch, and publishes none unless all pass.
 
     Of several versions of a project, the highest goes last and so ends up current, in whatever order they are given.
+    With `stamp_in`, a wheel whose name is taken is published as a copy with a build tag, made in that folder.
     """
     target = Channel(store, stored_channel(store, channel), notify)
     state = target.read()  # a store that cannot be reached is reported before gigabytes are read
     arch, is_new = split_channel(channel)[1], not state.generation
-    uploads = []
+    uploads, planned = [], state
     for path in dict.fromkeys(paths):
-        report = checked(path, arch, exclude, unused, notify, jit=jit)
-        uploads.append(upload_of(report, unused=unused, jit=jit, by=by))
+        upload = upload_of(checked(path, arch, exclude, unused, notify, jit=jit), unused=unused, jit=jit, by=by)
+        if conflict := conflict_over_name(planned, upload.entry):
+            if stamp_in is None:
+                raise conflict
+            copy = stamped_copy(planned, upload.entry, path, stamp_in)
+            notify(f"The name {path.name} is taken, so it is stamped as {copy.name}")
+            upload = upload_of(checked(copy, arch, exclude, unused, jit=jit), unused=unused, jit=jit, by=by)
+        if len(paths) > 1:
+            planned = changes.add_wheel(planned, upload.entry)
+        uploads.append(upload)
     # A file that the channel has already changes nothing, or mends a damaged copy.
     arriving = [upload.entry for upload in uploads if state.find(upload.entry.filename) is None]
     for refusal in Contents(target, uploads).yanks(arriving):
         raise refusal
-    if len(uploads) > 1:
-        for upload in uploads:
-            state = changes.add_wheel(state, upload.entry)
     if is_new and (notice := absence(store, target.name)):
         notify(f"{notice}. Starting a new channel")
     results = {}

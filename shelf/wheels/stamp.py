@@ -69,6 +69,10 @@ def stamped_files(
     }
 
 
+def with_build_field(wheel_file: bytes, build_tag: str) -> bytes:
+    return _replace_fields(wheel_file, "Build", [build_tag])
+
+
 def _is_plain_torch(value: str) -> bool:
     """A requirement of torch that holds without any extra."""
     try:

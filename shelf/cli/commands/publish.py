@@ -1,6 +1,7 @@
 """`shelf publish`."""
 
 import shlex
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ from shelf.cli import options, output
 from shelf.cli.options import CHANNEL, Exclude, Unused
 from shelf.cli.wheel_files import Jit
 from shelf.config.settings import Settings, load_settings
+from shelf.releases.create import scratch_folder
 from shelf.releases.forward import forward
 from shelf.releases.waivers import Waivers, parse_waivers
 from shelf_index.channel import Entry
@@ -32,6 +34,7 @@ def run(
     exclude: Exclude = None,
     unused: Unused = None,
     jit: Jit = False,
+    stamp: Annotated[bool, typer.Option("--stamp", help="Give a build tag to each wheel whose name is taken.")] = False,
     allow_failed: options.AllowFailed = None,
     unchecked: options.Unchecked = None,
     store: options.Store = None,
@@ -40,8 +43,12 @@ def run(
 
     if (allow_failed or unchecked) and not repository_url:
         raise UsageError("--allow-failed and --unchecked are for sending a release on", "Add --repository-url")
+    if stamp and repository_url:
+        raise UsageError(
+            "--stamp is for a channel, whose names shelf knows", "Publish with --channel, and send the release on"
+        )
     if channel and not repository_url:
-        _publish(load_settings(store), channel, files, exclude or [], unused or [], jit, as_json)
+        _publish(load_settings(store), channel, files, exclude or [], unused or [], jit, stamp, as_json)
     elif repository_url and not channel:
         _forward(
             load_settings(store), repository_url, files, parse_waivers(None, unchecked, allow_failed, None), as_json
@@ -51,14 +58,24 @@ def run(
 
 
 def _publish(
-    settings: Settings, channel: str, files: list[Path], exclude: list[str], unused: list[str], jit: bool, as_json: bool
+    settings: Settings,
+    channel: str,
+    files: list[Path],
+    exclude: list[str],
+    unused: list[str],
+    jit: bool,
+    stamp: bool,
+    as_json: bool,
 ) -> None:
 
     require_writable(settings, "publish --channel")
     name = stored_channel(open_store(settings), channel)
     if settings.public_url:
         clean_url(settings.public_url)  # a wrong one is reported before anything is published
-    results = publish_files(open_store(settings), name, files, output.note, exclude, unused, jit=jit)
+    with scratch_folder(settings) if stamp else nullcontext() as scratch:
+        results = publish_files(
+            open_store(settings), name, files, output.note, exclude, unused, jit=jit, stamp_in=scratch
+        )
     if as_json:
         described = [result.entry.describe(name) | {"new": result.new} for result in results]
         output.result_json({"channel": name, "index_url": index_url(settings, name), "files": described})

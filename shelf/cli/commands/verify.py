@@ -10,6 +10,7 @@ from shelf.cli import output
 from shelf.cli.options import Exclude, Json, Unused
 from shelf.cli.wheel_files import Jit, Wheels, each_wheel
 from shelf.config.catalog import load_recipe
+from shelf.config.filling import filled_as_globs
 from shelf.config.settings import load_settings
 from shelf.gpu import parse_archs
 from shelf.wheels import verify as checks
@@ -67,4 +68,5 @@ def _asked_by(name: str, arch: str, record: BuildRecord | None) -> tuple[Expecta
     if record and record.recipe == recipe.name:
         options = [option for option in record.options if option in recipe.offered_options]
         recipe = load_recipe(name, settings, record.toolchain, arch, options)
+    recipe = filled_as_globs(recipe, arch)
     return Expectations.model_validate(recipe.expect.model_dump()), list(recipe.repair.exclude)
