@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,21 +14,23 @@ from typing import Any
 from msgspec.structs import replace
 
 from shelf_index import blobs, migration
+from shelf_index.accounts.changes import Comparison, Side, compare
+from shelf_index.accounts.files import FileAccount, read_record
 from shelf_index.channel_list import channel_exists, has_own_files, list_channels
-from shelf_index.errors import Conflict, StoreError, UsageError, did_you_mean
-from shelf_index.json_input import parse_json
-from shelf_index.names import check_name, is_tag, parse_tag, possible_channels
+from shelf_index.errors import Conflict, ShelfError, StoreError, UsageError, did_you_mean
+from shelf_index.names import check_name, is_tag, possible_channels
 from shelf_index.notify import Notify, silent
 from shelf_index.pages.writer import catch_up, generation_reached
 from shelf_index.recovery import Recovered, recover
 from shelf_index.release_files import ReleaseFiles
 from shelf_index.state import changes, releases
-from shelf_index.state.channel_state import FORMAT, ChannelState, empty_state, in_order, next_generation
+from shelf_index.state.channel_state import FORMAT, ChannelState, empty_state, in_order
 from shelf_index.state.evidence import Evidence
 from shelf_index.state.formats import UnreadableState, decode, encode
-from shelf_index.state.records import DebugFile, Entry, Release
+from shelf_index.state.generations import next_generation
+from shelf_index.state.records import DebugFile, Entry, Release, terms_of
 from shelf_index.stores import ConditionFailed, Store
-from shelf_index.stores.base import NEW_STORE, TooLarge, sha256_of
+from shelf_index.stores.base import NEW_STORE, REQUESTS_IN_FLIGHT, TooLarge, sha256_of
 from shelf_index.stores.probe import prove
 from shelf_index.stores.retry import attempts
 
@@ -70,6 +73,8 @@ class Channel:
         self._key = f"{name}/state.json"
         self._seen: tuple[ChannelState, str | None] | None = None
         self._proven = False
+        self._uploads: dict[tuple[str, str | None], blobs.Upload] = {}  # being added, by digest and build key
+        self._compared: Comparison | None = None  # the last: a release's page, its alias's and `ship` all ask for it
         self.release_files = ReleaseFiles(store, self.name)
         self.recovered: Recovered | None = None  # what `read` last gave in place of a lost or rolled-back state
 
@@ -79,24 +84,57 @@ class Channel:
 
     def update(self, change: Change) -> ChannelState:
         """Commits a change, and returns once the pages show it."""
+        before = self._seen[0] if self._seen else None
         state = self.commit(change)
-        self.render()
+        catch_up(self, self._read_all, state=state, before=before)
         return state
 
     def commit(self, change: Change, *, recovering: bool = False) -> ChannelState:
         """A release enters the state whole, and leaves it once its own file is written. Any change upgrades."""
+        state = self._commit_to_last_seen(change) or self._commit(change, recovering)
+        return self._file_releases() if state.unfiled else state
+
+    def _commit_to_last_seen(self, change: Change) -> ChannelState | None:
+        """Spares a request: if the state has changed since, the write is refused. Only a write proves that."""
+        old, etag = self._seen or (None, None)
+        if old is None or etag is None or old.awaits_upgrade or self.recovered:
+            return None
+        try:
+            new = change(old)
+        except ShelfError:
+            return None
+        with suppress(ConditionFailed):
+            return None if new is old else self._write(next_generation(old, new), etag)
+        return None
+
+    def _commit(self, change: Change, recovering: bool) -> ChannelState:
         for _ in attempts(self._key):
             old, etag = self._read()
             if not recovering:
                 self.require_whole()
-            new = change(migration.completed(old, self.release_files))
-            if new is old and old.format == FORMAT and not self.recovered:
+            if self.recovered:  # nobody knows which pages it has
+                old = replace(old, other_pages={})
+            new = change(self.with_terms(migration.completed(old, self.release_files)))
+            if new is old and not old.awaits_upgrade:
                 break
             self._require_trust(old)
             with suppress(ConditionFailed):
-                old = self._write(next_generation(old, new), etag)
-                break
-        return self._file_releases() if old.unfiled else old
+                return self._write(next_generation(old, new), etag)
+        return old
+
+    def with_terms(self, state: ChannelState) -> ChannelState:
+        """An older shelf left each release's terms only in its own file."""
+
+        def stored(tag: str) -> Release | None:
+            with suppress(StoreError):  # it then shows as not judged, and fsck names the file
+                return state.unfiled.get(tag) or self.release_files.stored(tag)
+            return None
+
+        lacking = [tag for tag, summary in state.releases.items() if summary.terms is None]
+        with ThreadPoolExecutor(REQUESTS_IN_FLIGHT) as pool:
+            found = list(filter(None, pool.map(stored, lacking)))
+        summaries = {each.tag: replace(state.releases[each.tag], terms=terms_of(each)) for each in found}
+        return replace(state, releases=state.releases | summaries) if summaries else state
 
     def require_whole(self) -> None:
         if self.recovered:
@@ -145,20 +183,26 @@ class Channel:
                 if upload.put(self.store, self.name):
                     self._notify(f"Mended the store's damaged copy of {upload.entry.filename}")
 
-        return self.add([upload.entry.sha256 for upload in uploads], put_blobs, change)
+        local = {(upload.entry.sha256, upload.entry.key): upload for upload in uploads}
+        self._uploads.update(local)
+        try:
+            return self.add([upload.entry.sha256 for upload in uploads], put_blobs, change)
+        finally:
+            for key in local:
+                self._uploads.pop(key, None)
 
     def publish(self, upload: blobs.Upload, require: Require | None = None) -> tuple[Entry, bool]:
         """Gives the entry as it is recorded, and whether it is new to the channel."""
-        wheel = upload.entry
+        wheel, was_absent = upload.entry, []
 
         def change(state: ChannelState) -> ChannelState:
             if require:
                 require(state)
+            was_absent.append(state.find(wheel.filename) is None)
             return changes.add_wheel(state, wheel)
 
-        new = self.read().find(wheel.filename) is None
         state = self.add_files([upload], change)
-        return state.projects[wheel.project].wheels[wheel.filename], new
+        return state.projects[wheel.project].wheels[wheel.filename], was_absent[0]
 
     def publish_assets(self, uploads: Sequence[blobs.Upload]) -> list[Entry]:
         """The files of one build. Gives them as they are recorded, which an earlier build of that key decides."""
@@ -177,12 +221,6 @@ class Channel:
 
     def withdrawn_tags(self) -> list[str]:
         return in_order(tag for tag, summary in self.read().releases.items() if summary.withdrawn)
-
-    def release_before(self, tag: str) -> Release | None:
-        """The highest release below a tag, which need not exist yet. It may be withdrawn."""
-        order = parse_tag(tag).order
-        lower = [other for other in self.read().tags if parse_tag(other).order < order]
-        return self.release(lower[-1]) if lower else None
 
     def taken(self, tag: str, state: ChannelState | None = None) -> Release | None:
         """The release of this tag, even if the state has forgotten it."""
@@ -233,13 +271,21 @@ class Channel:
         return blobs.read_sidecar(self.store, self.name, entry, blobs.METADATA)
 
     def build_record(self, entry: Entry) -> dict[str, Any] | None:
-        if entry.recipe is None:
+        return read_record(self.store, self.name, entry)
+
+    def account(self, entry: Entry) -> FileAccount:
+        return FileAccount(self.store, self.name, entry, self._uploads.get((entry.sha256, entry.key)))
+
+    def changes(self, state: ChannelState, tag: str) -> Comparison | None:
+        """Since the release before. None if there is none."""
+        before, known = state.tag_before(tag), self._compared
+        if before is None:
             return None
-        suffix = blobs.record_suffix(entry)
-        try:
-            return dict(parse_json(blobs.read_sidecar(self.store, self.name, entry, suffix)))
-        except (ValueError, TypeError) as error:
-            raise blobs.damaged(self.store, entry.path(self.name) + suffix) from error
+        if known and (known.old, known.new) == (before, tag):
+            return known
+        comparison = compare(Named(before, self, state).side, Named(tag, self, state).side)
+        self._compared = comparison if comparison.is_whole else None
+        return comparison
 
     def _read(self) -> tuple[ChannelState, str | None]:
         seen = self._seen
@@ -313,6 +359,10 @@ class Named:
     def entries(self) -> list[Entry]:
         """All of a release's files, or a channel's current wheels."""
         return list(self.release.files) if self.release else self.state.current()
+
+    @property
+    def side(self) -> Side:
+        return Side(self.name, self.release, self.entries, self.channel.account)
 
 
 def look_up(store: Store, name: str) -> Named | None:

@@ -13,6 +13,7 @@ from shelf_index.json_input import MAX_BYTES, checked_json
 
 Body = Literal["code", "empty", "trap"]
 
+_FIGURES = ("registers", "spills", "scratch", "shared", "size")
 _EXTENSION_SUFFIX = re.compile(r"\.(?:cpython-[\w-]+|abi3)\.so$")
 
 
@@ -61,6 +62,21 @@ def compare_kernels(old: KernelTable, new: KernelTable) -> KernelChanges:
         if earlier and kernel.is_spilling and not any(each.is_spilling for each in earlier):
             spilling.append(kernel)
     return KernelChanges(_each_name_once(gone), _each_name_once(emptied), _each_name_once(spilling))
+
+
+def compare_figures(old: KernelTable, new: KernelTable) -> dict[str, dict[str, tuple[int, int]]]:
+    """The figures that differ, for each kernel that both have. Those that differ in more than size come first."""
+    by_place = {(_module(kernel), kernel.name, kernel.target): kernel for kernel in old.kernels}
+    by_name = {(kernel.name, kernel.target): kernel for kernel in old.kernels}
+    found: dict[str, dict[str, tuple[int, int]]] = {}
+    for kernel in new.kernels:
+        key = kernel.name, kernel.target
+        earlier = by_place.get((_module(kernel), *key)) or by_name.get(key)
+        for figure in _FIGURES if earlier else ():
+            before, after = getattr(earlier, figure), getattr(kernel, figure)
+            if before != after:
+                found.setdefault(kernel.name, {})[figure] = before, after
+    return {name: found[name] for name in sorted(found, key=lambda name: (list(found[name]) == ["size"], name))}
 
 
 def encode_table(table: KernelTable) -> bytes:

@@ -3,11 +3,11 @@
 import logging
 
 from shelf.channels.store import find
+from shelf_index.accounts.files import asset_standings, wheel_standings
+from shelf_index.accounts.soundness import objections
 from shelf_index.channel import Channel, ChannelState, Entry, Named, list_channels
-from shelf_index.state.channel_state import moved_on_from
 from shelf_index.state.formats import UnreadableState
-from shelf_index.state.records import Release, newest_first
-from shelf_index.state.verdict import objections
+from shelf_index.state.records import Release
 from shelf_index.stores import Store
 
 logger = logging.getLogger(__name__)
@@ -19,20 +19,7 @@ def standings(named: Named) -> list[tuple[Entry, str]]:
     if named.release:
         entries = map(state.up_to_date, named.release.files)
         return [(entry, entry.kind if entry.yanked is None else "yanked") for entry in entries]
-    setters, current = state.torch_setters(), {wheel.filename for wheel in state.current()}
-
-    def standing(wheel: Entry) -> str:
-        if not wheel.usable:
-            return "collecting" if wheel.yanked is None else "yanked"
-        if moved_on_from(wheel, setters):
-            return "old torch"
-        return "current" if wheel.filename in current else "earlier"
-
-    wheels = [(wheel, standing(wheel)) for wheel in sorted(newest_first(state.wheels()), key=lambda w: w.project)]
-    assets = state.current_assets()
-    return wheels + [
-        (asset, "current" if asset in assets else "earlier") for asset in newest_first(state.built_assets())
-    ]
+    return wheel_standings(state, sorted(state.projects)) + asset_standings(state)
 
 
 def channels(store: Store, name: str | None = None) -> list[Channel]:
@@ -59,8 +46,4 @@ def cautions(state: ChannelState, release: Release) -> list[str]:
     for fate, action in (("withdrawn", release.withdrawn), ("retired", release.retired)):
         if action:
             found.append(f"{release.tag} was {fate}{action.reason and ': '}{action.reason}")
-    return [f"warning: {line}" for line in (*found, *objections_to(state, release))]
-
-
-def objections_to(state: ChannelState, release: Release) -> list[str]:
-    return objections(release, map(state.up_to_date, release.wheels))
+    return [f"warning: {line}" for line in (*found, *objections(state, release))]

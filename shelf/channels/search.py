@@ -1,4 +1,4 @@
-"""Finds where a project, a version, a file, a commit or a digest went. It reads only the channels' states."""
+"""Finds where a project, a version, a file, a commit or a digest went."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,8 @@ from pathlib import Path
 
 from shelf.channels.listing import channels
 from shelf.channels.selectors import called, is_version
-from shelf_index.channel import ChannelState, Entry
+from shelf_index.accounts.soundness import Soundness, judge_of
+from shelf_index.channel import Channel, ChannelState, Entry
 from shelf_index.stores import Store
 
 _DIGEST = re.compile(r"(?:sha256[:=])?([0-9a-f]{6,64})")
@@ -15,21 +16,29 @@ _DIGEST = re.compile(r"(?:sha256[:=])?([0-9a-f]{6,64})")
 
 @dataclass(frozen=True)
 class Found:
+    channel: Channel
     state: ChannelState
     entry: Entry
-    tags: list[str]  # of the releases that hold it, lowest first
+    releases: dict[str, Soundness]  # that hold it, lowest first
 
 
 def search(store: Store, text: str) -> list[Found]:
     found = []
-    for state in (channel.read() for channel in channels(store)):
+    for channel in channels(store):
+        state = channel.read()
         entries = list(_matching([*state.wheels(), *state.built_assets(), *state.released.values()], text.strip()))
-        holders: dict[str, list[str]] = {entry.short_digest: [] for entry in entries}
-        for tag in state.tags if entries else ():
-            for digest in holders.keys() & state.releases[tag].held.split():
-                holders[digest].append(tag)
+        if not entries:
+            continue
+        state = channel.with_terms(state)
+        judge = judge_of(state)
+        holders: dict[str, dict[str, Soundness]] = {entry.short_digest: {} for entry in entries}
+        for tag in state.tags:
+            if digests := holders.keys() & state.releases[tag].held.split():
+                soundness = judge.soundness(state.releases[tag])
+                for digest in digests:
+                    holders[digest][tag] = soundness
         unique = {entry.path(state.name): entry for entry in reversed(entries)}
-        found += [Found(state, entry, holders[entry.short_digest]) for entry in unique.values()]
+        found += [Found(channel, state, entry, holders[entry.short_digest]) for entry in unique.values()]
     return found
 
 

@@ -1,19 +1,18 @@
 """Prints what `shelf ship` would do, and what it did."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from typing import Any
 
 from shelf.building.results import CellResult
 from shelf.channels.addresses import index_url
 from shelf.channels.listing import cautions
 from shelf.cli import output
 from shelf.cli.build_report import print_plan
-from shelf.cli.release_report import print_difference, print_files, print_install
+from shelf.cli.release_report import print_comparison, print_files, print_install
 from shelf.releases import manage
 from shelf.releases.create import Outcome
-from shelf.releases.notes import changes_since_previous
 from shelf.releases.shipment import Shipment
-from shelf_index.channel import Named
+from shelf_index.accounts.changes import Comparison
 from shelf_index.errors import ShelfError
 
 
@@ -36,7 +35,8 @@ def print_dry_run(shipment: Shipment, obstacles: Sequence[ShelfError], as_json: 
     print_plan(shipment.run)
     output.result()
     for part in shipment.parts:
-        output.result(f"{part.tag} exists" if part.existing else f"Would create {part.tag}")
+        outlook = "Could not create" if obstacles else "Would create"
+        output.result(f"{part.tag} exists" if part.existing else f"{outlook} {part.tag}")
         for upload in part.included.uploads:
             output.result(f"  with {upload.entry.filename}")
 
@@ -48,11 +48,11 @@ def print_outcomes(
     described = []
     for outcome in outcomes:
         release, state = outcome.release, outcome.state
-        before, differences = changes_since_previous(Named(release.tag, channels[release.tag], state), release)
+        comparison = channels[release.tag].changes(state, release.tag)
         for notice in filter(None, [*cautions(state, release), manage.series_notice(state, release)]):
             output.note(notice)
-        extra = {"status": outcome.status, "index_url": index_url(settings, release.tag), "previous": before}
-        described.append(manage.describe(state, release) | extra | {"changes": list(map(asdict, differences))})
+        extra = {"status": outcome.status, "index_url": index_url(settings, release.tag)}
+        described.append(manage.describe(state, release) | extra | _describe_changes(comparison))
         if as_json:
             continue
         output.result(
@@ -61,10 +61,16 @@ def print_outcomes(
             else f"\n{release.tag} exists with this content\n"
         )
         print_files(state, release)
-        if before:
-            output.result(f"\nChanges since {before}:" + ("" if differences else " none"))
-        for difference in differences:
-            print_difference(difference)
+        if comparison:
+            output.result(f"\nChanges since {comparison.old}:")
+            print_comparison(comparison)
         print_install(settings, release)
     if as_json:
         output.result_json({"cells": [result.model_dump(mode="json") for result in results], "releases": described})
+
+
+def _describe_changes(comparison: Comparison | None) -> dict[str, Any]:
+    if comparison is None:
+        return {"previous": None, "changes": [], "changed_fields": {}}
+    described = comparison.describe()
+    return {"previous": comparison.old, "changes": described["differences"], "changed_fields": described["fields"]}

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from shelf.channels.listing import objections_to
 from shelf.channels.names import is_channel, stored_name
 from shelf.channels.store import find, storable
 from shelf.channels.user import current_user
+from shelf_index.accounts.soundness import objections, soundness_of
 from shelf_index.channel import ChannelState, Named, now
 from shelf_index.errors import Conflict, UsageError
 from shelf_index.names import check_name, is_tag, parse_tag
@@ -33,7 +33,8 @@ def describe(state: ChannelState, release: Release) -> dict[str, Any]:
     return manifest(release) | {
         "files": [state.up_to_date(entry).describe(state.name, release.image) for entry in release.files],
         "aliases": state.aliases_of(release.tag),
-        "objections": objections_to(state, release),
+        "soundness": soundness_of(state, release).describe(),
+        "objections": objections(state, release),
         "retired": spelled_out(release.retired) if release.retired else None,
         "withdrawn": spelled_out(release.withdrawn) if release.withdrawn else None,
     }
@@ -60,7 +61,7 @@ def point(store: Store, alias: str, target: str, reason: str, notify: Notify) ->
     name = check_name(alias) if alias.startswith(f"{named.channel.name}-") else stored_name(store, alias)
     if is_channel(name):
         raise UsageError(f"{name} is a channel's name", f"Name the alias like {named.channel.name}-stable")
-    done, warnings = action(reason), tuple(objections_to(named.state, release))
+    done, warnings = action(reason), tuple(objections(named.state, release))
     state = named.channel.update(lambda state: releases.point(state, name, release.tag, done, warnings))
     for warning in warnings:
         notify(f"warning: {warning}")
@@ -70,7 +71,7 @@ def point(store: Store, alias: str, target: str, reason: str, notify: Notify) ->
 def follow(store: Store, alias: str, reason: str, notify: Notify) -> tuple[str, ChannelState]:
     named, done = find_release(store, alias)[0], action(reason)
     highest = named.channel.release(named.name, releases.follow(named.state, named.name, done))
-    warnings = tuple(objections_to(named.state, highest)) if highest else ()
+    warnings = tuple(objections(named.state, highest)) if highest else ()
     state = named.channel.update(lambda state: releases.follow(state, named.name, done, warnings))
     for warning in warnings:
         notify(f"warning: {warning}")

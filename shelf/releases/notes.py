@@ -4,71 +4,61 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from shelf.channels.listing import objections_to
-from shelf.releases.diff import Difference, diff, shown_fields, shown_kernels
+from shelf_index.accounts.changes import Comparison, Row
+from shelf_index.accounts.results import results_of, suite_notes
+from shelf_index.accounts.soundness import VERDICTS, Soundness, soundness_of
 from shelf_index.channel import ChannelState, Named
 from shelf_index.pages.locks import EXACT_INSTALL
-from shelf_index.state.evidence import deciding, suite_lines
 from shelf_index.state.records import Release
-from shelf_index.state.verdict import check_summary, waivers
-
-
-def changes_since_previous(named: Named, release: Release) -> tuple[str | None, list[Difference]]:
-    """The tag before it, and the differences. A retired release's files may be gone, so it is passed over."""
-    before = named.channel.release_before(release.tag)
-    while before and before.retired:
-        before = named.channel.release_before(before.tag)
-    if before is None or release.retired:
-        return None, []
-    return before.tag, diff(Named(before.tag, named.channel, named.state), named)
-
-
-def suite_notes(state: ChannelState, release: Release) -> list[str]:
-    lines = []
-    for wheel in map(state.up_to_date, release.wheels):
-        if result := deciding(wheel.evidence, "suite", release.image):
-            lines += [f"{wheel.project}: {line}" for line in suite_lines(result)]
-    return list(dict.fromkeys(lines))
 
 
 def notes(named: Named, release: Release, base_url: str | None) -> str:
     """Without `base_url`, the lines to install are for files that lie in the current folder."""
-    before, differences = changes_since_previous(named, release)
-    parts = [f"# {release.tag}", _text(release.created.reason)]
-    for fate, action in (("Withdrawn", release.withdrawn), ("Retired", release.retired)):
-        parts += [f"**{fate}** on {action.at[:10]}. {_text(action.reason)}"] if action else []
-    if before:
-        parts += [f"## Changes since {before}", "\n".join(_changes(differences)) or "None: it holds the same files."]
-    parts += ["## Evidence", f"Gate: {_text(check_summary(release))}.", "\n".join(_evidence(named.state, release))]
-    waived = [f"Released with {waiver.flag}: {waiver.reason}" for waiver in waivers(release)]
-    if remarks := [*waived, *objections_to(named.state, release), *suite_notes(named.state, release)]:
-        parts += ["## Waivers and known failures", "\n".join(f"- {_text(line)}" for line in remarks)]
-    parts += ["## Install", "\n".join(f"    {line}" for line in _install(release, base_url))]
+    state = named.state
+    parts = [f"# {release.tag}", _text(release.created.reason), *_soundness(soundness_of(state, release))]
+    if comparison := named.channel.changes(state, release.tag):
+        parts += [f"## Changes since {comparison.old}", "\n".join(_changes(comparison))]
+    parts += ["## Evidence", "\n".join(_evidence(state, release))]
+    parts.append("\n".join(f"- {_text(line)}" for line in suite_notes(state, release)))
+    if release.installable and not release.retired:
+        parts += ["## Install", "\n".join(f"    {line}" for line in _install(release, base_url))]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _changes(differences: Sequence[Difference]) -> Iterator[str]:
-    for difference in differences:
+def _soundness(soundness: Soundness) -> list[str]:
+    lines = []
+    for fact in soundness.facts:
+        mark = f"**{_text(fact.mark)}**: " if fact.mark else ""
+        lines.append(f"- {mark}{_text(fact.text)}")
+    return [f"**Today: {VERDICTS[soundness.verdict]}**", "\n".join(lines)]
+
+
+def _changes(comparison: Comparison) -> Iterator[str]:
+    if comparison.remark:
+        yield comparison.remark
+    yield from _rows(comparison.rows, "")
+    for difference in comparison.differences:
         yield f"- {difference.change.capitalize()}: {_code(difference.new or difference.old or '')}"
-        for name, (old, new) in shown_fields(difference).items():
-            yield f"  - {_text(name)}: {_code(old)} → {_code(new)}"
-        yield from (f"  - gained {_code(op)}" for op in difference.ops_added)
-        yield from (f"  - lost {_code(op)}" for op in difference.ops_removed)
-        for fate, kernels in shown_kernels(difference).items():
-            yield f"  - {fate}: {_code(kernels)}"
+        yield from (f"  - {remark}" for remark in difference.remarks)
+        yield from _rows(difference.rows, "  ")
+
+
+def _rows(rows: Sequence[Row], indent: str) -> Iterator[str]:
+    for row in rows:
+        old = "" if row.old is None else f"{_code(row.old)} → "
+        yield f"{indent}- {_text(row.title)}: {old}{_code(row.new)}"
 
 
 def _evidence(state: ChannelState, release: Release) -> Iterator[str]:
     yield "| file | load | GPU test | suite | sha256 |"
     yield "|---|---|---|---|---|"
-    gated = {load["sha256"]: load["load"] for check in release.check or () for load in check.loads}
     for entry in map(state.up_to_date, release.files):
         tests = ["", "", ""]
         if entry.kind == "wheel":
-            load, suite = (deciding(entry.evidence, kind, release.image) for kind in ("load", "suite"))
-            tests[0] = gated.get(entry.sha256) or (load.status if load else "not run")
-            tests[1] = entry.gpu_test_in(release.image)
-            tests[2] = f"{suite.status}: {suite.detail}" if suite else entry.suite_in(release.image)
+            results = results_of(entry, release)
+            tests = [result.status for result in results.values()]
+            if (suite := results["suite"].evidence) and suite.detail:
+                tests[-1] += f": {suite.detail}"
         cells = [_code(entry.filename).replace("|", "\\|"), *map(_text, tests), _code(entry.sha256)]
         yield f"| {' | '.join(cells)} |"
 

@@ -47,6 +47,8 @@ class BuildRecord(_Stored):
     recipe: str
     key: str
     inputs: dict[str, str]  # all that the key is a hash of, by a name that people can read
+    # For an input that is a digest of several things, each of them by name. None in a record from before that was kept.
+    input_parts: dict[str, dict[str, str]] | None = None
     toolchain: str
     arch: str
     python: str  # cp312

@@ -10,8 +10,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from shelf_index.errors import Conflict
 from shelf_index.pages.simple import project_page
 from shelf_index.state import changes, releases
-from shelf_index.state.channel_state import empty_state, next_generation
+from shelf_index.state.channel_state import empty_state
 from shelf_index.state.formats import decode, encode
+from shelf_index.state.generations import next_generation
 from shelf_index.state.merge import merge
 from shelf_index.state.pythons import fits
 from shelf_index.state.records import Action, Entry, Release

@@ -244,7 +244,7 @@ def test_diff_names_versions_commits_flags_sizes_and_ops(shelf, folder, release)
     release("0.5.2", "--drop", "gone")
     apex, *others = shelf("release", "diff", TAG, SERIES, "--json").json["differences"]
     assert [(other["name"], other["change"]) for other in others] == [("gone", "removed"), ("new", "added")]
-    assert set(apex["fields"]) == {"version", "commit", "env.OPS", "size", "sha256"}
+    assert set(apex["fields"]) == {"version", "source.location", "commit", "env.OPS", "size", "sha256"}
     assert (apex["ops_added"], apex["ops_removed"]) == (["apex/wgrad", "apex/z"], ["apex/bnp"])
     assert "env.OPS: 0 → 1" in shelf("release", "diff", TAG).out
 

@@ -1,7 +1,9 @@
 """What the pages need of a channel."""
 
-from typing import Any, Protocol
+from typing import Protocol
 
+from shelf_index.accounts.changes import Comparison
+from shelf_index.accounts.files import FileAccount
 from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.records import Entry, Release
 from shelf_index.stores import Store
@@ -15,4 +17,8 @@ class Source(Protocol):
 
     def release(self, name: str, state: ChannelState | None = None) -> Release | None: ...
 
-    def build_record(self, entry: Entry) -> dict[str, Any] | None: ...
+    def with_terms(self, state: ChannelState) -> ChannelState: ...
+
+    def account(self, entry: Entry) -> FileAccount: ...
+
+    def changes(self, state: ChannelState, tag: str) -> Comparison | None: ...

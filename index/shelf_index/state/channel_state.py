@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -14,8 +13,7 @@ from shelf_index.state.pythons import first_for_each_python, first_of_each_tag, 
 from shelf_index.state.records import Alias, Claim, Entry, Project, Release, Summary, newest_first, same_torch
 
 FORMAT = 3
-
-_SHOWN = attrgetter("evidence", "yanked", "unused", "jit")  # what can change on a wheel's page
+NEWS = "news.js"  # in a channel's folder: what has become known since each page for people was written
 
 
 class ChannelState(Record, frozen=True, dict=True, gc=True):
@@ -29,9 +27,20 @@ class ChannelState(Record, frozen=True, dict=True, gc=True):
     releases: dict[str, Summary] = msgspec.field(default_factory=dict)  # oldest first
     unfiled: dict[str, Release] = msgspec.field(default_factory=dict)  # whose own files may not be written yet
     released: dict[str, Entry] = msgspec.field(default_factory=dict)  # files that only releases hold, by their path
-    file_pages: dict[str, int] = msgspec.field(default_factory=dict)  # the generation of each released file's page
+    file_pages: dict[str, int] = msgspec.field(default_factory=dict)  # the generation of each file's page
+    other_pages: dict[str, int] = msgspec.field(default_factory=dict)  # the same for the rest, by path
     projects: dict[str, Project] = msgspec.field(default_factory=dict)
     assets: dict[str, Project] = msgspec.field(default_factory=dict)  # by recipe
+
+    @property
+    def awaits_upgrade(self) -> bool:
+        """Whether an older shelf wrote it, so that the next change writes all pages for people anew."""
+        return self.generation > 0 and (self.format < FORMAT or NEWS not in self.other_pages)
+
+    @property
+    def project_names(self) -> set[str]:
+        """Also of those that only releases hold, such as dependencies."""
+        return {*self.projects, *(entry.project for entry in self.released.values() if entry.kind != "asset")}
 
     def wheels(self) -> Iterator[Entry]:
         for project in self.projects.values():
@@ -136,6 +145,19 @@ class ChannelState(Record, frozen=True, dict=True, gc=True):
         """Lowest first."""
         return in_order(self.releases)
 
+    def tag_before(self, tag: str) -> str | None:
+        """What a release is compared with: the next lower one that existed then, and whose files are still kept."""
+        if self.releases[tag].retired:
+            return None
+        for other in reversed(self.tags[: self.tags.index(tag)]):
+            if self._ages[other] < self._ages[tag] and not self.releases[other].retired:
+                return other
+        return None
+
+    @cached_property
+    def _ages(self) -> dict[str, int]:
+        return {tag: number for number, tag in enumerate(self.releases)}
+
     def names(self) -> list[str]:
         return [self.name, *self.releases, *self.aliases] if self.generation else []
 
@@ -150,50 +172,5 @@ def empty_state(name: str) -> ChannelState:
     return ChannelState(FORMAT, name, 0)
 
 
-def next_generation(old: ChannelState, new: ChannelState) -> ChannelState:
-    """Numbers a changed state, and within it each project, release and alias whose pages must be rendered again."""
-    generation = old.generation + 1
-    moved = _torches(old) != _torches(new)
-    projects = {
-        name: replace(project, generation=generation)
-        if project is not old.projects.get(name) or (moved and any(wheel.torch for wheel in project.wheels.values()))
-        else project
-        for name, project in new.projects.items()
-    }
-    is_upgrade = old.format < FORMAT  # which renders the pages for people anew
-    releases, file_pages = dict(new.releases), dict(new.file_pages)
-    for tag, summary in new.releases.items():
-        if is_upgrade or summary is not old.releases.get(tag):
-            releases[tag] = replace(summary, generation=generation)
-            file_pages.update((digest, generation) for digest in summary.held.split() if digest not in file_pages)
-    for name, project in new.projects.items():
-        if project is not old.projects.get(name):
-            news = (wheel for wheel in project.wheels.values() if _has_news(old.projects.get(name), wheel))
-            file_pages.update((wheel.short_digest, generation) for wheel in news if wheel.short_digest in file_pages)
-    for path, entry in new.released.items() if new.released is not old.released else ():
-        if entry is not old.released.get(path, entry):
-            file_pages[entry.short_digest] = generation
-    aliases = {
-        name: replace(alias, generation=generation)
-        if alias is not old.aliases.get(name) or releases[alias.tag].generation == generation
-        else alias
-        for name, alias in new.aliases.items()
-    }
-    numbered = {"projects": projects, "releases": releases, "file_pages": file_pages, "aliases": aliases}
-    return replace(new, format=FORMAT, generation=generation, **numbered)
-
-
-def _has_news(old: Project | None, wheel: Entry) -> bool:
-    """For the wheel's page."""
-    before = old.wheels.get(wheel.filename) if old else None
-    return before is None or _SHOWN(before) != _SHOWN(wheel)
-
-
 def in_order(tags: Iterable[str]) -> list[str]:
     return sorted(tags, key=lambda tag: parse_tag(tag).order)
-
-
-def _torches(state: ChannelState) -> list[tuple[str, str, str | None]]:
-    torches = [(wheel.python_tag, wheel.abi_tag, wheel.torch) for wheel in state.torch_setters()]
-    # While all agree, it makes no difference which came last.
-    return sorted(torches) if len({torch for _, _, torch in torches}) == 1 else torches

@@ -69,7 +69,7 @@ def milliseconds(time: str) -> int:
 
 def awaits_upgrade(state: ChannelState, key: str) -> bool:
     """Whether this is a page for people that an older shelf wrote in its own way."""
-    return state.format < FORMAT and "/simple/" not in key and key.endswith(("/", ".html", ".js"))
+    return state.awaits_upgrade and "/simple/" not in key and key.endswith(("/", ".html", ".js"))
 
 
 def is_older_front_page(page: bytes) -> bool:

@@ -35,6 +35,10 @@ def fits(wheel: Entry, python: str) -> bool:
     return any(_minor(python) >= _minor(floor) for floor in floors)
 
 
+def pythons_served(wheel: Entry) -> list[str]:
+    return sorted(python for python in {*_EVERY_PYTHON, *exact_pythons([wheel])} if fits(wheel, python))
+
+
 def overlap(one: Entry, other: Entry) -> bool:
     pythons = exact_pythons([one, other])
     return not pythons or any(fits(one, python) and fits(other, python) for python in pythons)

@@ -234,6 +234,39 @@ class Release(Record, frozen=True):
         return next((entry.gpu_runtime for entry in self.wheels if entry.gpu_runtime), None)
 
 
+class Terms(Record, frozen=True):
+    """What the gate found and what was waived: with these, a list can judge a release without reading its file."""
+
+    image: str | None = None
+    pythons: str | None = None  # for which it was checked; None if it was not
+    unloaded: bool = False  # the check could not load all of it
+    waivers: tuple[tuple[str, str], ...] = ()  # each flag with its reason, after PROJECT= if it is for one project
+    failed: tuple[str, ...] = ()  # "DIGEST KIND" for each test that had failed by then
+
+
+def terms_of(release: Release) -> Terms:
+    waivers = []
+    for flag, reasons in (
+        ("--allow-failed", release.allow_failed),
+        ("--allow-lacking", release.allow_lacking),
+        ("--sound", release.sound),
+    ):
+        waivers += [(flag, f"{project}={reason}") for project, reason in reasons.items()]
+    for flag, given in (("--unchecked", release.unchecked), ("--allow-untested", release.allow_untested)):
+        if given:
+            waivers.append((flag, given))
+    failed = []
+    for wheel in release.wheels:
+        if wheel.jit:
+            waivers.append(("--jit", wheel.filename))
+        for kind, status in (("gpu", wheel.gpu_test_in(release.image)), ("suite", wheel.suite_in(release.image))):
+            if status == "failed":
+                failed.append(f"{wheel.short_digest} {kind}")
+    pythons = None if release.check is None else ", ".join(check.python for check in release.check)
+    unloaded = any(check.status != "passed" for check in release.check or ())
+    return Terms(release.image, pythons, unloaded, tuple(waivers), tuple(failed))
+
+
 class Summary(Record, frozen=True):
     """What the state keeps of a release. The rest is in the release's own file."""
 
@@ -247,6 +280,7 @@ class Summary(Record, frozen=True):
     retired: Action | None = None
     generation: int = 0
     has_failure: bool = False  # no alias then moves to it by itself
+    terms: Terms | None = None  # None in the state of an older shelf
 
     @property
     def status(self) -> str:
@@ -264,6 +298,7 @@ def summary_of(release: Release) -> Summary:
         retired=release.retired,
         generation=release.generation,
         has_failure=release.has_failure,
+        terms=terms_of(release),
     )
 
 

@@ -9,7 +9,10 @@ from shelf import __version__
 from shelf.building.compile.variables import fill_each
 from shelf.building.plan.cell import Cell
 from shelf.building.plan.key import recorded
+from shelf.config.recipe import ExtraSource
 from shelf.gpu import vendor_of
+from shelf.sources.patches import patch_digest, patch_name
+from shelf.support.secrets import scrub
 from shelf.wheels.record import BuildRecord, Usage
 from shelf_index.channel import now
 
@@ -24,6 +27,7 @@ def build_record(cell: Cell, wheel: Path | None, usage: Usage) -> BuildRecord:
         recipe=recipe.name,
         key=cell.key,
         inputs=cell.inputs,
+        input_parts=_input_parts(cell),
         toolchain=environment.toolchain,
         arch=environment.arch,
         python=environment.facts.python,
@@ -48,3 +52,21 @@ def build_record(cell: Cell, wheel: Path | None, usage: Usage) -> BuildRecord:
         host=socket.gethostname(),
         usage=usage,
     )
+
+
+def _input_parts(cell: Cell) -> dict[str, dict[str, str]]:
+    """With these, `release diff` can say which patch changed, and to what a further source moved."""
+    parts: dict[str, dict[str, str]] = {}
+    for number, patch in enumerate(cell.patches, 1):
+        name, patches = scrub(patch_name(patch)), parts.setdefault("patch", {})
+        patches[f"{name} #{number}" if name in patches else name] = patch_digest(patch)
+    for extra in cell.recipe.source.extra:
+        parts[f"source in {extra.into}"] = _parts_of_source(extra)
+    return parts
+
+
+def _parts_of_source(extra: ExtraSource) -> dict[str, str]:
+    parts = {"from": scrub(extra.git or extra.sdist or extra.url or "")}
+    if extra.git:
+        return parts | {"commit": (extra.rev or "").lower(), "submodules": " ".join(extra.submodules)}
+    return parts | {"sha256": extra.sha256 or "", "unpacked": "yes" if extra.unpack else "no"}

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from shelf.channels.listing import cautions
 from shelf.cli import options, output
+from shelf.cli.release_report import print_soundness
 from shelf.config.settings import load_settings
 from shelf.releases.identify import identify
+from shelf_index.accounts.soundness import soundness_of
 from shelf_index.errors import Refused, UsageError
 
 
@@ -27,20 +28,21 @@ def run(
     found = identify(load_settings(store), image, python or "python3", output.note)
     if found is None:
         if as_json:
-            output.result_json({"release": None, "aliases": [], "alike": [], "differences": []})
+            output.result_json({"release": None, "aliases": [], "alike": [], "differences": [], "soundness": None})
         raise Refused(f"{image or python} holds no wheel of any release in this store", "Check --store, and --python")
 
     tag, aliases = found.release.tag, found.named.state.aliases_of(found.release.tag)
+    soundness = soundness_of(found.named.state, found.release)
     if as_json:
+        names = {"release": tag, "aliases": aliases, "alike": found.alike}
         differences = list(map(asdict, found.deviations))
-        output.result_json({"release": tag, "aliases": aliases, "alike": found.alike, "differences": differences})
+        output.result_json(names | {"differences": differences, "soundness": soundness.describe()})
     else:
         output.result(f"{tag}, {'with differences:' if found.deviations else 'exactly'}")
         for deviation in found.deviations:
             output.result(f"  {deviation}")
-        for title, names in (("Aliases", aliases), ("The same wheels are in", found.alike)):
-            if names:
-                output.result(f"{title}: {', '.join(names)}")
-    for caution in cautions(found.named.state, found.release):
-        output.note(caution)
-    raise typer.Exit(1 if found.deviations else 0)
+        for title, others in (("Aliases", aliases), ("The same wheels are in", found.alike)):
+            if others:
+                output.result(f"{title + ':':13} {', '.join(others)}")
+        print_soundness(soundness)
+    raise typer.Exit(1 if found.deviations or soundness.verdict == "unsound" else 0)

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from shelf.channels.listing import cautions, standings
 from shelf.channels.listing import channels as readable_channels
-from shelf.channels.listing import standings
 from shelf.channels.store import find, open_store
 from shelf.cli import options, output
 from shelf.config.settings import load_settings
@@ -56,9 +56,11 @@ def _list_channels(store: Store, as_json: bool) -> None:
 
 def _list_files(named: Named, as_json: bool) -> None:
 
-    files = standings(named)
+    files, image = standings(named), named.release.image if named.release else None
+    for caution in cautions(named.state, named.release) if named.release else ():
+        output.note(caution)
     if as_json:
-        described = [entry.describe(named.channel.name) | {"status": status} for entry, status in files]
+        described = [entry.describe(named.channel.name, image) | {"status": status} for entry, status in files]
         output.result_json({"name": named.name, "channel": named.channel.name, "files": described})
         return
     output.table(
@@ -68,7 +70,7 @@ def _list_files(named: Named, as_json: bool) -> None:
                 entry.filename,
                 format_size(entry.size),
                 ",".join(entry.targets) or "-",
-                entry.gpu_test,
+                entry.gpu_test_in(image),
                 f"{status}: {entry.yanked}" if entry.yanked else status,
             ]
             for entry, status in files

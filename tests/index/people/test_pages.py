@@ -9,7 +9,8 @@ import requests
 from playwright.sync_api import sync_playwright
 
 from shelf_index.channel import Channel, Evidence
-from shelf_index.people.pages import MOST_PROJECTS, NEWS, page_of
+from shelf_index.people.pages import MOST_PROJECTS, page_of
+from shelf_index.state.channel_state import NEWS
 from shelf_index.stores import open_location
 from tests.helpers.binaries import gpu_library
 from tests.helpers.servers import serving

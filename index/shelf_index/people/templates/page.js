@@ -1,10 +1,24 @@
+const topPath = document.body.dataset.top;
+const all = (selector) => document.querySelectorAll(selector);
 
-const base = document.getElementById("base");
-if (base) {
-  const root = new URL("..", location.href);
-  base.textContent = `${root.protocol}//${root.host}${root.pathname}`.slice(0, -1);
+// Children that are strings become text, never markup.
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
 }
-for (const button of document.querySelectorAll(".command button")) {
+
+const badge = (tone, text) => element("span", { className: `badge ${tone.replace(" ", "-")}` }, text);
+const link = (path, text, className = "") => element("a", { href: topPath + path, className }, text);
+const factRow = (name, ...value) => element("tr", {}, element("th", { scope: "row" }, name), element("td", {}, ...value));
+
+for (const base of all(".base")) {
+  const root = new URL(topPath, location.href);
+  // It stands between single quotes.
+  base.textContent = `${root.protocol}//${root.host}${root.pathname}`.slice(0, -1).replaceAll("'", "%27");
+}
+
+for (const button of all(".command button")) {
   const command = button.previousElementSibling;
   button.hidden = false;
   button.onclick = async () => {
@@ -17,13 +31,9 @@ for (const button of document.querySelectorAll(".command button")) {
   };
 }
 
-for (const cell of document.querySelectorAll("[data-digest]")) {
-  const reason = window.yanked?.[cell.dataset.digest];
-  if (reason === undefined) continue;
-  const badge = Object.assign(document.createElement("span"), { className: "badge failed", title: reason });
-  const alert = Object.assign(document.createElement("p"), { className: "alert failed" });
-  alert.textContent = `${cell.textContent.trim()} has been yanked since${reason && ": "}${reason}`;
-  badge.textContent = "yanked";
-  cell.append(" ", badge);
-  document.getElementById("news").append(alert);
+for (const section of all("[data-contents]")) {
+  for (const [name, value] of Object.entries(window.files?.[section.dataset.contents]?.contents ?? {})) {
+    section.querySelector("tbody").append(factRow(name, element("code", {}, value)));
+    section.hidden = false;
+  }
 }

@@ -1,15 +1,16 @@
 """`shelf release diff`."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from shelf.channels.store import find, open_store
 from shelf.cli import options, output
-from shelf.cli.release_report import print_difference
+from shelf.cli.release_report import print_comparison
 from shelf.config.settings import load_settings
-from shelf.releases.diff import diff
+from shelf_index.accounts.changes import compare
+from shelf_index.accounts.soundness import soundness_of
+from shelf_index.channel import Named
 
 
 def run(
@@ -22,11 +23,15 @@ def run(
     opened = open_store(load_settings(store))
     before = find(opened, old)
     after = find(opened, new or before.channel.name)
-    differences = diff(before, after)
+    comparison = compare(before.side, after.side)
     if as_json:
-        output.result_json({"old": before.name, "new": after.name, "differences": list(map(asdict, differences))})
+        output.result_json(comparison.describe())
         return
-    for difference in differences:
-        print_difference(difference)
-    if not differences:
-        output.result(f"{before.name} and {after.name} hold the same files")
+    output.result(f"From {_with_marks(before)} to {_with_marks(after)}:")
+    print_comparison(comparison)
+
+
+def _with_marks(named: Named) -> str:
+    if named.release is None:
+        return f"the current wheels of {named.name}"
+    return f"{named.release.tag} ({soundness_of(named.state, named.release)})"

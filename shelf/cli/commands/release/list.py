@@ -9,6 +9,7 @@ from shelf.channels.store import open_store
 from shelf.cli import options, output
 from shelf.config.settings import load_settings
 from shelf.releases.manage import describe, describe_alias
+from shelf_index.accounts.soundness import judge_of
 
 
 def run(
@@ -26,13 +27,14 @@ def run(
         output.result_json({"releases": releases, "aliases": aliases})
         return
     rows = []
-    for _, state in found:
+    for each, state in found:
+        state = each.with_terms(state)
+        judge = judge_of(state)
         for tag in reversed(state.tags):
             summary, names = state.releases[tag], ", ".join(state.aliases_of(tag))
-            rows.append(
-                [tag, summary.at, len(summary.held.split()), summary.torch or "-", names or "-", summary.status or "-"]
-            )
+            files = len(summary.held.split())
+            rows.append([tag, summary.at, files, summary.torch or "-", names or "-", str(judge.soundness(summary))])
     if rows:
-        output.table(["tag", "created", "files", "torch", "aliases", "status"], rows)
+        output.table(["tag", "created", "files", "torch", "aliases", "today"], rows)
     else:
         output.note("There is no release yet. Try `shelf ship v1.0.0`, or `shelf release create CHANNEL-v1.0.0`")
