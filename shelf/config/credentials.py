@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import pairwise
+from pathlib import Path
 
 from shelf.config.recipe import Recipe
 from shelf.config.toolchain import Toolchain
@@ -57,15 +58,28 @@ def _published(recipe: Recipe, toolchain: Toolchain) -> Iterator[tuple[str, str,
             yield table, name if table != "test.known_failures" else "", value
     for folders in recipe.build.prepend.values():
         yield "build.prepend", "", " ".join(folders)
-    for table, words in (("build.command", recipe.build.command), ("test.pytest", recipe.test.pytest)):
+    commands = {
+        "build.before": recipe.build.before,
+        "build.command": recipe.build.command,
+        "test.pytest": recipe.test.pytest,
+    }
+    for table, words in commands.items():
         for before, word in pairwise(["", *words]):
             yield table, flag_of(before), word
     yield "test.requires", "", " ".join(recipe.test.requires)
     if recipe.smoke:
-        code = recipe.smoke.read_text(errors="replace")
-        yield from (("smoke.py", name, value) for name, value in _NAMED_LITERAL.findall(code))
-        # Word by word, since `token=name` is no credential in code.
-        yield from (("smoke.py", "", word) for word in set(re.split(r"""[\s"'=]+""", code)))
+        yield from _in_code("smoke.py", recipe.smoke)
+    for file in recipe.files.values():
+        yield from _in_code("build.files", file)
+
+
+def _in_code(table: str, file: Path) -> Iterator[tuple[str, str, str]]:
+    code = file.read_text(errors="replace")
+    for name, value in _NAMED_LITERAL.findall(code):
+        yield table, name, value
+    # Word by word, since `token=name` is no credential in code.
+    for word in set(re.split(r"""[\s"'=]+""", code)):
+        yield table, "", word
 
 
 def remember_toolchain(toolchain: Toolchain) -> None:
