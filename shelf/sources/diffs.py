@@ -12,6 +12,8 @@ _HUNK = re.compile(rb"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _HEADER = re.compile(rb"(diff|---|\+\+\+|index|rename|copy|old mode|new mode|new file|deleted file) ")
 _NEXT_FILE_OR_SIGNATURE = re.compile(rb"--- |---?\s*$")
 _BINARY_LEFT_OUT = re.compile(rb"Binary files .* differ")
+# git ends its own lines with LF. A CR on the lines of a hunk alone is the source's.
+_SAVED_WITH_CRLF = re.compile(rb"^(?:[^-+ \n].*|--- a/.*|\+\+\+ b/.*|)\r$", re.MULTILINE)
 _USUAL_CONTEXT = 3
 
 
@@ -23,7 +25,10 @@ class Diff:
 
 def read_diff(file: Path) -> Diff:
     """A ValueError if git would leave a part of it out."""
-    lines = deque(_in_utf8(read_bytes(file)).replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n"))
+    data = _in_utf8(read_bytes(file))
+    if _SAVED_WITH_CRLF.search(data):
+        data = data.replace(b"\r\n", b"\n")
+    lines = deque(data.removesuffix(b"\n").split(b"\n"))
     tidy = []
     contexts = []
     while lines:
