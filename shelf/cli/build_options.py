@@ -44,7 +44,10 @@ Pythons = Annotated[
     typer.Option("--python", metavar="X.Y,...", help="By default, the toolchain's own; for its set, all."),
 ]
 Toolchain = Annotated[str | None, toolchain_option("Where to build.")]
-Source = Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help="Trial: a folder, archive or git repository.")]
+Source = Annotated[
+    str | None,
+    typer.Option(metavar="PATH_OR_URL", help="Trial: a folder, archive, git repository, or tree of `shelf edit`."),
+]
 Rev = Annotated[str | None, typer.Option("--rev", metavar="REV", help="Trial: a commit, tag or branch.")]
 Env = Annotated[
     list[str] | None, typer.Option(metavar="NAME=VALUE", help="Trial: a build variable; a bare NAME takes yours.")

@@ -48,7 +48,7 @@ def load_recipe(
     folder = _locate(name_or_folder, settings)
     file = read_model(folder / RECIPE_FILE, RecipeFile)
     origins: list[Origin] = [(file, folder)]
-    for override in _overrides(file.name, settings):
+    for override in overrides_of(file.name, settings).values():
         origins.append((override, settings.root))
 
     data: Data = {}
@@ -67,7 +67,7 @@ def load_recipe(
     data.setdefault("project", file.name)
     source = data.setdefault("source", {})
     if source.get("patches") is None:
-        source["patches"] = [{"file": str(path)} for path in _patches_beside(folder, origins)]
+        source["patches"] = [{"file": str(path)} for path in patches_beside(folder, origins)]
     recipe = Recipe(
         **data,
         name=file.name,
@@ -81,7 +81,7 @@ def load_recipe(
     return recipe
 
 
-def _patches_beside(folder: Path, origins: Iterable[Origin]) -> list[Path]:
+def patches_beside(folder: Path, origins: Iterable[Origin]) -> list[Path]:
     """All but hidden files, such as macOS's `._fix.patch`, and those that `extra_patches` gives their own terms."""
     named = set()
     for variants, base in origins:
@@ -127,18 +127,18 @@ def _locate(typed: str, settings: Settings) -> Path:
     raise UsageError(f"unknown recipe {typed!r}", did_you_mean(typed, recipe_folders(settings)))
 
 
-def _overrides(name: str, settings: Settings) -> list[Variants]:
-    """The [recipe.NAME] tables of shelf.toml that are meant for this recipe."""
+def overrides_of(name: str, settings: Settings) -> dict[str, Variants]:
+    """The [recipe.NAME] tables of shelf.toml that are meant for this recipe, by NAME as it is written."""
     names = [name]
     for other in recipe_folders(settings):
         if canonicalize_name(other) != canonicalize_name(name):
             names.append(other)
     file = settings.root / SETTINGS_FILE
-    overrides = []
+    overrides = {}
     for key, override in settings.file.recipe.items():
         meant = _meant_by(key, names, f"{file}: recipe")
         if meant == name:
-            overrides.append(override)
+            overrides[key] = override
         elif meant is None:
             # The key may be for a recipe that is given by folder; only a near miss is surely a slip.
             hint = did_you_mean(key, names)

@@ -59,6 +59,17 @@ def read_model(path: Path, model: type[Model]) -> Model:
         raise UsageError("\n".join(dict.fromkeys(problems))) from None
 
 
+def masked(text: str) -> str:
+    """The same text with each string as x's and each comment as #'s, so that only TOML's own marks are left."""
+
+    def hide(token: re.Match[str]) -> str:
+        if token[0][0] in "\"'":
+            return "x" * len(token[0])
+        return token[0][0] * len(token[0])
+
+    return _TOKEN.sub(hide, text)
+
+
 def _read_text(path: Path) -> str:
     try:
         return read_text(path, MAX_BYTES)

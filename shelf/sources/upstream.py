@@ -14,6 +14,8 @@ from shelf.sources.indexes import Sdist, places_of, sdists_at
 from shelf.support.pip_config import pip_settings
 from shelf_index.errors import ShelfError, UsageError
 
+UNKNOWN_DIGEST = "ITS_DIGEST"  # the index lists none
+
 _NUMBERED = re.compile(r"(\D*)(\d.*)")
 
 
@@ -55,7 +57,7 @@ def newest_tag(refs: Mapping[str, str], like: str = "") -> str | None:
     own = _NUMBERED.fullmatch(like)
     starts, own_version = ([own[1]], _version(own[2])) if own else (["v", ""], None)
     offered = {}
-    for tag in _tags(refs):
+    for tag in tags_in(refs):
         match = _NUMBERED.fullmatch(tag)
         version = _version(match[2]) if match and match[1] in starts else None
         if version and (not version.is_prerelease or (own_version and own_version.is_prerelease)):
@@ -70,11 +72,11 @@ def _compare_sdist(pinned: str) -> Comparison:
     latest = f"{name}=={newest.version}"
     if own and own >= Version(newest.version):
         return Comparison("current", pinned, latest)
-    return Comparison("outdated", pinned, latest, {"sdist": latest, "sha256": newest.sha256 or "ITS_DIGEST"})
+    return Comparison("outdated", pinned, latest, {"sdist": latest, "sha256": newest.sha256 or UNKNOWN_DIGEST})
 
 
 def _compare_git(rev: str, refs: Mapping[str, str]) -> Comparison:
-    tags = _tags(refs)
+    tags = tags_in(refs)
     if rev not in tags and (head := refs.get(f"refs/heads/{rev}") or refs.get(f"refs/{rev}") or refs.get(rev)):
         return Comparison("current", rev, head, detail="a branch: each build takes its latest commit")
     tagged = [rev] if rev in tags else [tag for tag, commit in tags.items() if commit.startswith(rev.lower())]
@@ -93,7 +95,7 @@ def _compare_git(rev: str, refs: Mapping[str, str]) -> Comparison:
     return Comparison("outdated", rev, refs["HEAD"], {"rev": refs["HEAD"]}, "the latest commit of the default branch")
 
 
-def _tags(refs: Mapping[str, str]) -> dict[str, str]:
+def tags_in(refs: Mapping[str, str]) -> dict[str, str]:
     """Each with its commit. An annotated tag is listed twice, and the commit comes second."""
     names = sorted(name for name in refs if name.startswith("refs/tags/"))
     return {name.removeprefix("refs/tags/").removesuffix("^{}"): refs[name] for name in names}

@@ -5,10 +5,13 @@ from shelf.building.plan.request import Request
 from shelf.config.catalog import load_recipe
 from shelf.config.choices import declaring_toolchains, project_toolchain, toolchain_with_set
 from shelf.config.settings import Settings
+from shelf.patching.tree import EditTree
 from shelf_index.errors import UsageError
 
 
 def with_defaults(request: Request, settings: Settings) -> Request:
+    if not request.recipes and request.edit_tree:
+        request = request.model_copy(update={"recipes": [EditTree(settings, request.edit_tree).state.typed]})
     if not request.recipes:
         request = _for_the_set(request, settings)
     if not request.archs:

@@ -10,6 +10,8 @@ from shelf.config.catalog import load_recipe
 from shelf.config.recipe import Recipe
 from shelf.config.settings import Settings
 from shelf.gpu import is_image_distribution
+from shelf.patching.tree import EditTree
+from shelf.patching.trial import Trial
 from shelf.support.names import loose_name
 from shelf.toolchains.environments import Environments
 from shelf_index.errors import UsageError
@@ -62,6 +64,8 @@ class Recipes:
             if typed in self._request.recipes:
                 trial = self._request.trial_layer()
                 recipe = load_recipe(typed, self._settings, toolchain, arch, self._options_for(typed), trial)
+                if self._edited:
+                    recipe = self._edited.applied_to(recipe)
             else:
                 recipe = load_recipe(typed, self._settings, toolchain, arch)
             self._loaded[typed, toolchain, arch] = Choice(typed, toolchain, arch, recipe)
@@ -108,6 +112,11 @@ class Recipes:
             if takers is None or typed in takers:
                 options.append(option)
         return options
+
+    @cached_property
+    def _edited(self) -> Trial | None:
+        folder = self._request.edit_tree
+        return Trial(EditTree(self._settings, folder)) if folder else None
 
     @cached_property
     def _takers(self) -> dict[str, list[str]]:

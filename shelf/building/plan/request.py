@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from shelf.config.fields import VARIABLE_NAME
 from shelf.config.recipe import Layer
 from shelf.gpu import parse_arch
+from shelf.patching.tree import is_edit_tree
 from shelf.sources.cache import SourceCache
 from shelf.sources.starting_points import is_archive
 from shelf.support.names import python_tag, python_version, split_list
@@ -47,6 +48,13 @@ class Request(BaseModel):
     @property
     def is_trial(self) -> bool:
         return bool(self.source or self.rev or self.env or self.options)
+
+    @property
+    def edit_tree(self) -> Path | None:
+        """--source, if that is a tree of `shelf edit`. It stands for the recipe's patches, and not for its source."""
+        if self.source and self.source.startswith("/") and not self.rev and is_edit_tree(Path(self.source)):
+            return Path(self.source)
+        return None
 
     def with_digest(self, sources: SourceCache) -> "Request":
         """An archive's URL gets the digest that it has now, so that every machine builds the same one."""
@@ -88,7 +96,7 @@ class Request(BaseModel):
 
     def _source(self) -> dict[str, str]:
         rev = {"rev": self.rev} if self.rev else {}
-        if not self.source:
+        if not self.source or self.edit_tree:
             return rev
         if self.source.startswith("/") and not (self.rev or self.source.endswith(".git")):
             return {"path": self.source}
