@@ -37,7 +37,7 @@ def test_the_job_summary_keeps_a_compilers_output_as_text(build, monkeypatch):
 
 def test_the_example_workflows_pass_actionlint(actionlint):
     folder = EXAMPLES / "github"
-    argv = [actionlint, "-config-file", folder / "actionlint.yaml", folder / "release.yml", folder / "nightly.yml"]
+    argv = [actionlint, "-config-file", folder / "actionlint.yaml", *folder.glob("*.yml")]
 
     done = subprocess.run(argv, capture_output=True, text=True)
 

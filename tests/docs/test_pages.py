@@ -17,6 +17,15 @@ def test_the_tutorial_goes_from_an_empty_folder_to_a_dockerfile_and_the_how_to_g
     follow("incident.md")
 
 
+def test_the_how_to_takes_a_real_sdist_to_its_next_release_with_three_patches_and_ships_it(python_headers, monkeypatch):
+    Path("gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(Path("gitconfig").absolute()))
+    follow("updating.md")
+    recipe = Path("recipes/markupsafe")
+    assert 'sdist = "markupsafe==3.0.3"' in (recipe / "recipe.toml").read_text()
+    assert sorted(path.name for path in recipe.glob("*.patch")) == ["0001-optimize.patch", "0003-name-our-build.patch"]
+
+
 def test_the_command_reference_is_current():
     assert (ROOT / "docs/commands.md").read_text() == reference(), "run `make docs`"
 

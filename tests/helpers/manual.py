@@ -7,12 +7,17 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+FAILING = re.compile(r"^(.+?) +# exits (\d)$", re.MULTILINE)
 BLOCK = re.compile(r"(?:as `(?P<file>[^`]+)`:\n\n)?^```(?P<language>\w+)\n(?P<body>.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def follow(page, replacing=None):
-    """Saves each file that the page shows, runs each `sh` block, and looks for each `text` block in its output."""
+    """Saves each file that the page shows, runs each `sh` block, and looks for each `text` block in its output.
+
+    A command that is meant to fail says so, as in `shelf bump demo   # exits 1`.
+    """
     text = (ROOT / "docs" / page).read_text()
+    text = FAILING.sub(r"status=0; \1 || status=$?; test $status = \2", text)
     for sample, real in (replacing or {}).items():
         text = text.replace(sample, real)
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
