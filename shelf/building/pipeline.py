@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shelf.building.compile.compilation import compile_whole
 from shelf.building.compile.failures import describe_failure
+from shelf.building.compile.trees import discard_trees_of, keeping_failure
 from shelf.building.machine import Machine
 from shelf.building.plan.cell import Cell
 from shelf.building.plan.rebuilds import forget_rebuild
@@ -45,6 +46,7 @@ class Pipeline:
                     results += self._channel(cells)
                 if not any(result.failure for result in results):
                     forget_rebuild(first)
+                    discard_trees_of(self._cells)
                     if self._request.publish:
                         shutil.rmtree(compiled_folder(first), ignore_errors=True)
         finally:
@@ -63,7 +65,8 @@ class Pipeline:
         result.gpu_test = "not run" if first.checks["has_gpu_test"] else "none"
         result.suite = "not run" if first.checks["suite"] else "none"
         try:
-            with first.environment.scratch() as scratch:
+            # A failure is kept while the files in the scratch folder are still there.
+            with first.environment.scratch() as scratch, keeping_failure(cells, self._request, log):
                 self._advance(cells, result, scratch.path)
             result.status = "built" if self._usage and not result.is_kept else "reused"
         except Stopped:

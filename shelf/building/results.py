@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from shelf.toolchains.diagnosis import OTHER
+from shelf.toolchains.entrances import Staging
 from shelf.toolchains.steps import Step
 from shelf.wheels.record import Usage
 from shelf_index.errors import Refused
@@ -17,10 +18,18 @@ TEST_PHASES = ("gpu test", "suite")  # the wheel is published before these
 
 
 class BuildFailed(Refused):
-    def __init__(self, message: str, hint: str = "", kind: str = OTHER, excerpt: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        message: str,
+        hint: str = "",
+        kind: str = OTHER,
+        excerpt: Sequence[str] = (),
+        staging: Staging | None = None,
+    ) -> None:
         super().__init__(message, hint)
         self.kind = kind
         self.excerpt = list(excerpt)
+        self.staging = staging  # for `shelf shell`
 
 
 class Decision(BaseModel):

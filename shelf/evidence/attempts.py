@@ -6,9 +6,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from shelf.evidence.runner import Load, Results, WheelSet, running
+from shelf.evidence.results import CAUSE, NO_GPU
+from shelf.evidence.runner import Load, Results, WheelSet, running, staying_in
 from shelf.gpu import Gpu, runs_on
 from shelf.support.secrets import scrub
+from shelf.toolchains.entrances import Staging
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Watch
 from shelf_index.channel import Channel, Entry, Evidence
@@ -24,6 +26,7 @@ class Attempt:
     evidence: Evidence
     log: str = ""
     junit: bytes = b""
+    staging: Staging | None = None  # it works for as long as the wheels are where they were
 
     def attached(self, channel: Channel, entry: Entry) -> Evidence:
         """Keeps the log and the report beside the wheel."""
@@ -47,35 +50,32 @@ def matching_gpus(gpus: Sequence[Gpu], arch: str, targets: Sequence[str] = ()) -
     return matching
 
 
-def not_run(kind: EvidenceKind, environment: Environment, why: str) -> Attempt:
-    return Attempt(Evidence(kind, "not run", environment.place, environment.arch, why))
+def not_run(kind: EvidenceKind, environment: Environment, why: str, cause: str) -> Attempt:
+    return Attempt(Evidence(kind, "not run", environment.place, environment.arch, why, facts={CAUSE: cause}))
 
 
 def no_gpu(kind: EvidenceKind, environment: Environment, gpus: Sequence[Gpu]) -> Attempt:
     present = ", ".join(dict.fromkeys(gpu.arch for gpu in gpus)) or "no GPU"
-    return not_run(kind, environment, f"it needs a {environment.arch} GPU, and this machine has {present}")
+    return not_run(kind, environment, f"it needs a {environment.arch} GPU, and this machine has {present}", NO_GPU)
 
 
 def load_evidence(environment: Environment, load: Load) -> Evidence:
-    return Evidence("load", load.status, environment.place, environment.arch, load.detail, seconds=load.seconds)
+    evidence = Evidence("load", load.status, environment.place, environment.arch, load.detail, seconds=load.seconds)
+    return replace(evidence, facts={CAUSE: NO_GPU}) if load.status == "not run" else evidence
 
 
 def load_check(environment: Environment, wheels: WheelSet, complete: Complete, watch: Watch) -> Attempt:
     """Of the set's one subject."""
-    if reason := environment.builder.toolchain.cannot_load:
-        return not_run("load", environment, reason)
-    results, log = _check(environment, wheels, complete, watch, (), ())
+    results, log, staging = _check(environment, wheels, complete, watch, (), ())
     (load,) = results.loads.values()
-    return Attempt(load_evidence(environment, load), "" if load.status == "passed" else log)
+    return Attempt(load_evidence(environment, load), "" if load.status == "passed" else log, staging=staging)
 
 
 def gpu_tests(
     environment: Environment, wheels: WheelSet, projects: Collection[str], gpu: Gpu, complete: Complete, watch: Watch
 ) -> dict[str, Attempt]:
     """Runs these projects' tests alone, and then in one process with all the subjects."""
-    if reason := environment.builder.toolchain.cannot_load:
-        return dict.fromkeys(projects, not_run("gpu", environment, reason))
-    results, log = _check(environment, wheels, complete, watch, [gpu], projects)
+    results, log, staging = _check(environment, wheels, complete, watch, [gpu], projects)
     attempts = {}
     for project in projects:
         result = results.of(project)
@@ -85,7 +85,7 @@ def gpu_tests(
         evidence = Evidence(
             "gpu", result.status, environment.place, environment.arch, detail, gpu=gpu.title, seconds=result.seconds
         )
-        attempts[project] = Attempt(evidence, log)
+        attempts[project] = Attempt(evidence, log, staging=staging)
     return attempts
 
 
@@ -96,17 +96,17 @@ def _check(
     watch: Watch,
     gpus: Sequence[Gpu],
     tests: Collection[str],
-) -> tuple[Results, str]:
-    def attempt(wheels: WheelSet) -> tuple[Results, str]:
+) -> tuple[Results, str, Staging]:
+    def attempt(wheels: WheelSet) -> tuple[Results, str, Staging]:
         lines: list[str] = []
         with running(environment, wheels) as runner:
             results = runner.check(watch.also(lines.append), gpus=gpus, gpu_tests=tests)
-        return results, "\n".join(lines)
+        return results, "\n".join(lines), lambda tree: staying_in(tree, environment, wheels).check_entrance(gpus, tests)
 
-    results, log = attempt(wheels)
+    results, log, staging = attempt(wheels)
     if not any(load.lacks_package for load in results.loads.values()):
-        return results, log
+        return results, log, staging
     # Only now, since most checks need nothing more, and fetching needs a network.
     if more := complete(wheels):
         return attempt(wheels.adding(more))
-    return results, log
+    return results, log, staging

@@ -15,7 +15,7 @@ from shelf.config.settings import Settings
 from shelf.evidence import metadata
 from shelf.evidence.attempts import load_evidence, not_run
 from shelf.evidence.linking import Linking
-from shelf.evidence.results import NOT_JUDGED, RULED_OUT, SetFinding, Verdict, errors
+from shelf.evidence.results import CANNOT_LOAD, RULED_OUT, UNJUDGED, SetFinding, Verdict, errors
 from shelf.evidence.runner import InstallFailed, Results, WheelSet, running
 from shelf.evidence.subjects import Subject, recipe_behind, subject_of
 from shelf.support.names import python_version
@@ -96,7 +96,7 @@ def check_set(
     )
     found, loads = _install_and_load(environment, installable)
     findings += found
-    not_tried = not_run("load", environment, RULED_OUT).evidence
+    not_tried = not_run("load", environment, "its findings rule a load out", RULED_OUT).evidence
     cures = {
         item.wheel: _cure(item.wheel, reports.get(item.wheel), findings, environment, request)
         for item in errors(findings)
@@ -124,11 +124,11 @@ def _install_and_load(
             return [SetFinding((named or list(subjects))[0], "install", failure.message)], {}
         findings = linking.findings()
     ruled_out = {finding.wheel for finding in errors(findings)}
-    unjudged = {finding.wheel: finding.message for finding in findings if finding.message.startswith(NOT_JUDGED)}
+    unjudged = {finding.wheel: finding.message for finding in findings if finding.code == UNJUDGED}
     loads = {}
     for wheel in linked:
         if why_not:
-            loads[wheel] = not_run("load", environment, why_not).evidence
+            loads[wheel] = not_run("load", environment, why_not, CANNOT_LOAD).evidence
         elif wheel not in ruled_out:
             load = results.of(wheel.project)
             loads[wheel] = load_evidence(environment, load)
@@ -137,7 +137,7 @@ def _install_and_load(
                     SetFinding(wheel, "namesake" if load.is_shadowed else "load", load.detail, trace=load.trace)
                 )
             elif load.status == "passed" and wheel in unjudged:
-                loads[wheel] = not_run("load", environment, unjudged[wheel]).evidence
+                loads[wheel] = not_run("load", environment, unjudged[wheel], UNJUDGED).evidence
     return [*findings, *_broken(results, subjects)], loads
 
 

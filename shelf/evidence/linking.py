@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from shelf.evidence.metadata import built_torch, numbers
 from shelf.evidence.needs import Needs, needs_of
-from shelf.evidence.results import NOT_JUDGED, SetFinding
+from shelf.evidence.results import UNJUDGED, SetFinding
 from shelf.evidence.runner import LOAD_MINUTES, CannotCheck, Runner
 from shelf.gpu import vendor_of
 from shelf.support.groups import grouped
@@ -88,8 +88,8 @@ class _Judge:
     def findings(self, needs: Needs) -> Iterator[SetFinding]:
         closed = sorted(self._await_driver.difference(self._drivers))
         if closed:
-            message = f"{NOT_JUDGED}, since {', '.join(closed)} cannot load without the GPU's driver"
-            yield SetFinding(self._wheel, "symbol", message, severity="warning")
+            message = f"its symbols are not judged, since {', '.join(closed)} cannot load without the GPU's driver"
+            yield SetFinding(self._wheel, UNJUDGED, message, severity="warning")
         for binary, imports in needs.imports.items():
             yield from self._libraries(binary)
             yield from self._versions(binary, imports)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from shelf.config.recipe import Recipe
 from shelf.evidence.attempts import Attempt, gpu_tests, load_check, matching_gpus, not_run
+from shelf.evidence.results import CANNOT_LOAD
 from shelf.evidence.runner import WheelSet
 from shelf.evidence.subjects import subject_of
 from shelf.evidence.suites import run_suite
@@ -34,7 +35,7 @@ def try_wheel(
     watch: Watch,
 ) -> Attempt:
     if reason := environment.builder.toolchain.cannot_load:
-        return not_run(kind, environment, reason)
+        return not_run(kind, environment, reason, CANNOT_LOAD)
     subject = subject_of(report, environment, recipe)
     wheels = WheelSet([subject])
     if kind == "suite":

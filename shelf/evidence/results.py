@@ -9,8 +9,15 @@ from shelf_index.channel import Entry, Evidence
 from shelf_index.state.evidence import Status
 from shelf_index.state.records import Check
 
-RULED_OUT = "its findings rule a load out"
-NOT_JUDGED = "its symbols are not judged"
+# Why a check was not run, under this key of its evidence's facts.
+CAUSE = "cause"
+CANNOT_LOAD = "cannot-load"  # the toolchain says so
+NO_GPU = "no-gpu"
+NO_SIBLING = "no-sibling"
+RULED_OUT = "ruled-out"
+UNJUDGED = "unjudged-symbols"  # also a finding's code
+# Stores hold records from before these had a code. Only their words tell.
+_WORDS_OF_TRIED_LOADS = ("its findings rule a load out", "its symbols are not judged", "it needs")
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,7 @@ class Verdict:
             "sha256": wheel.sha256,
             "load": load.status,
             "detail": load.detail,
+            **({CAUSE: load.facts[CAUSE]} if CAUSE in load.facts else {}),
             "skipped": list(self.skipped.get(wheel, ())),
         }
 
@@ -94,6 +102,8 @@ def errors(findings: list[SetFinding]) -> list[SetFinding]:
     return [finding for finding in findings if finding.severity == "error"]
 
 
-def was_never_tried(status: str, detail: str) -> bool:
+def was_never_tried(status: str, detail: str, cause: str | None = None) -> bool:
     """Whether a load did not run for its toolchain's sake. One that was tried can find that it needs a GPU."""
-    return status == "not run" and not detail.startswith((RULED_OUT, NOT_JUDGED, "it needs"))
+    if cause:
+        return cause == CANNOT_LOAD
+    return status == "not run" and not detail.startswith(_WORDS_OF_TRIED_LOADS)

@@ -2,6 +2,7 @@
 
 import glob
 import json
+import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from shelf.gpu import Gpu, vendor_of
 from shelf.support.hashing import file_digest
 from shelf.support.secrets import scrub
 from shelf.toolchains.base import Command, Mount
+from shelf.toolchains.entrances import Entrance, inside
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Outcome, Watch
 from shelf.toolchains.toolbox import toolbox
@@ -26,6 +28,7 @@ from shelf_index.wheel_names import split_wheel_name
 
 LOAD_MINUTES = 30
 _LINES_SHOWN = 12
+_WHEELS = "wheels"  # in a kept tree
 
 
 class InstallFailed(Refused):
@@ -110,28 +113,59 @@ class Runner:
     ) -> Results:
         """Loads each subject, then all in one process. Those in `gpu_tests` also run their recipe's `gpu_test()`."""
         spec = {
-            "wheels": [self._describe(subject) for subject in self._wheels.subjects],
-            "projects": [split_wheel_name(path.name).project for path in self._wheels.paths],
+            **self._check_spec(gpu_tests),
             "pip": self._pip if requirements else None,
-            "driver": vendor_of(self.environment.arch).driver_libraries,
-            "gpu_tests": list(gpu_tests),
-            "minutes": LOAD_MINUTES,
             "after_load": self.environment.script("resolve")[-1],
             "results": self.where("results.json"),
         }
         (self.folder / "check.json").write_text(json.dumps(spec))
         lines: list[str] = []
-        # A container starts in its image's WORKDIR, from which `python -m` and `python -c` import first.
-        cwd = None if self.environment.builder.is_disposable else ""
         arguments = [self.where("check.json")]
         tested = [subject for subject in self._wheels.subjects if subject.report.name in gpu_tests]
         env = declared_secrets([name for subject in tested for name in subject.secrets], "test")
         noting = watch.also(lines.append)
-        outcome = self.run("check", arguments, noting, gpus=gpus, note_unmet=requirements, cwd=cwd, env=env)
+        outcome = self.run(
+            "check", arguments, noting, gpus=gpus, note_unmet=requirements, cwd=self._check_folder, env=env
+        )
         if not (self.folder / "results.json").exists():
             last = f": {lines[-1]}" if lines else ""
             raise CannotCheck(f"the check ended with status {outcome.status}{last}", "`shelf -v` shows its output")
         return Results.model_validate_json((self.folder / "results.json").read_bytes())
+
+    def check_entrance(self, gpus: Sequence[Gpu], gpu_tests: Collection[str]) -> Entrance:
+        """Its step is the check as a Dockerfile runs it, which prints what it finds."""
+        spec = {**self._check_spec(gpu_tests), "pip": None, "requirements_are_met": False}
+        (self.folder / "check.json").write_text(json.dumps(spec))
+        arguments = [*self.environment.script("check")[1:], self.where("check.json")]
+        return self.entrance(arguments, gpus, self._check_folder)
+
+    def entrance(
+        self, arguments: Sequence[str], gpus: Sequence[Gpu], cwd: str | None, env: Mapping[str, str] | None = None
+    ) -> Entrance:
+        """For a shell in which the set is installed. Its step is Python with these arguments."""
+        command, python = self._installing(note_unmet=False)
+        command = self._placed(command, gpus, cwd, env or {})
+        again = [[python, *arguments]] if cwd is None else [["cd", command.cwd], [python, *arguments]]
+        note = f"The wheels in {self.where(_WHEELS)} are installed, afresh for each shell"
+        return Entrance(again=again, inside=inside(self.environment, command, (), False), note=note)
+
+    @property
+    def _check_folder(self) -> str | None:
+        """A container starts in its image's WORKDIR, from which `python -m` and `python -c` import first."""
+        return None if self.environment.builder.is_disposable else ""
+
+    def _check_spec(self, gpu_tests: Collection[str]) -> dict[str, object]:
+        return {
+            "wheels": [self._describe(subject) for subject in self._wheels.subjects],
+            "projects": [split_wheel_name(path.name).project for path in self._wheels.paths],
+            "driver": vendor_of(self.environment.arch).driver_libraries,
+            "gpu_tests": list(gpu_tests),
+            "minutes": LOAD_MINUTES,
+        }
+
+    def _placed(self, command: Command, gpus: Sequence[Gpu], cwd: str | None, env: Mapping[str, str]) -> Command:
+        command = replace(command, cwd="." if cwd is None else self.where(cwd), gpus=gpus)
+        return command.adding(env=self._wheels.env | dict(env))
 
     def run(
         self,
@@ -151,11 +185,9 @@ class Runner:
         """
         command, python = self._installing(note_unmet)
         argv = [*command.argv, *self.environment.builder.script(python, script), *arguments]
-        command = replace(command, argv=argv, cwd="." if cwd is None else self.where(cwd), gpus=gpus, timeout=timeout)
+        command = self._placed(replace(command, argv=argv, timeout=timeout), gpus, cwd, env or {})
         lines: list[str] = []
-        outcome = self.environment.builder.run(
-            command.adding(env=self._wheels.env | dict(env or {})), watch.also(lines.append)
-        )
+        outcome = self.environment.builder.run(command, watch.also(lines.append))
         if not (self.folder / "installed").exists() and not outcome.timed_out:
             output = "\n".join(f"  {line}" for line in lines[-_LINES_SHOWN:])
             raise InstallFailed(f"pip cannot install the set:\n{output}")
@@ -196,10 +228,23 @@ class Runner:
         if subject.smoke is not None:
             (self.folder / f"{name}.smoke.py").write_bytes(subject.smoke)
             described["smoke"] = self.where(f"{name}.smoke.py")
-        return dict(described)
+        return {**described, "lenient": False}
 
 
 @contextmanager
 def running(environment: Environment, wheels: WheelSet) -> Iterator[Runner]:
     with environment.scratch() as work:
         yield Runner(environment, wheels, work)
+
+
+def staying_in(tree: Path, environment: Environment, wheels: WheelSet) -> Runner:
+    """With copies of the wheels, for `shelf shell`."""
+    folder = tree / _WHEELS
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    copies = {path: Path(shutil.copyfile(path, folder / path.name)) for path in wheels.paths}
+    subjects = []
+    for subject in wheels.subjects:
+        subjects.append(replace(subject, report=replace(subject.report, path=copies[subject.report.path])))
+    kept = WheelSet(subjects, [copies[path] for path in wheels.others])
+    return Runner(environment, kept, Mount("work", tree, writable=True))

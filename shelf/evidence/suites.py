@@ -1,6 +1,7 @@
 """Runs upstream's tests with pytest against the installed wheel, and judges the outcome."""
 
 import re
+import shutil
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,13 +12,14 @@ from pydantic import BaseModel
 
 from shelf.config.credentials import declared_secrets
 from shelf.config.recipe import Test
-from shelf.evidence.attempts import Attempt, matching_gpus, no_gpu, not_run
-from shelf.evidence.runner import WheelSet, running
+from shelf.evidence.attempts import Attempt, matching_gpus, no_gpu
+from shelf.evidence.runner import Runner, WheelSet, running, staying_in
 from shelf.evidence.subjects import Subject
 from shelf.evidence.suite_files import unpack_tests
 from shelf.gpu import Gpu
 from shelf.support.secrets import scrub
 from shelf.support.units import parse_duration
+from shelf.toolchains.entrances import Entrance
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Outcome, Watch
 from shelf.toolchains.requirement_cache import cached_wheels
@@ -48,8 +50,6 @@ def run_suite(
 ) -> Attempt:
     suite = subject.suite
     assert suite
-    if reason := environment.builder.toolchain.cannot_load:
-        return not_run("suite", environment, reason)
     usable = matching_gpus(gpus, environment.arch, subject.report.targets) if suite.gpu else []
     if suite.gpu and not usable:
         return no_gpu("suite", environment, gpus)
@@ -57,11 +57,9 @@ def run_suite(
     wheels = wheels.adding(cached_wheels(environment, suite_requirements(suite), wheels.paths, watch))
     lines: list[str] = []
     with running(environment, wheels) as runner:
-        unpack_tests(read_member(subject.report.path, TESTS_FILE, _LARGEST_TESTS), runner.folder / "tests")
-        ours = [f"--junitxml={runner.where('junit.xml')}", f"--rootdir={runner.where('tests')}"]
+        ours = [*_lay_out_tests(runner, subject), f"--junitxml={runner.where('junit.xml')}"]
         # A known failure must not keep the rest from running.
         ours += ["--continue-on-collection-errors", "--maxfail=0"]
-        (runner.folder / "pytest.ini").touch()  # or pytest would search this machine's folders above for settings
         started = time.monotonic()
         outcome = runner.run(
             "suite",
@@ -82,7 +80,22 @@ def run_suite(
     evidence = Evidence(
         "suite", status, environment.place, environment.arch, detail, gpu=gpu, seconds=seconds, facts=facts
     )
-    return Attempt(evidence, "\n".join(lines), report)
+
+    def staging(tree: Path) -> Entrance:
+        kept = staying_in(tree, environment, wheels)
+        return kept.entrance(
+            ["-m", "pytest", *suite.pytest, *_lay_out_tests(kept, subject)], usable, "tests", suite.env
+        )
+
+    return Attempt(evidence, "\n".join(lines), report, staging)
+
+
+def _lay_out_tests(runner: Runner, subject: Subject) -> list[str]:
+    """Gives the arguments that pytest needs for them."""
+    shutil.rmtree(runner.folder / "tests", ignore_errors=True)
+    unpack_tests(read_member(subject.report.path, TESTS_FILE, _LARGEST_TESTS), runner.folder / "tests")
+    (runner.folder / "pytest.ini").touch()  # or pytest would search this machine's folders above for settings
+    return [f"--rootdir={runner.where('tests')}"]
 
 
 def scrub_xml(text: str) -> bytes:

@@ -11,12 +11,14 @@ from shelf.channels.names import split_channel
 from shelf.channels.selectors import called
 from shelf.channels.store import find, open_store
 from shelf.config.settings import Settings
-from shelf.evidence.attempts import Attempt, gpu_tests, matching_gpus, no_gpu
+from shelf.evidence.attempts import Attempt, gpu_tests, matching_gpus, no_gpu, not_run
 from shelf.evidence.metadata import serving
+from shelf.evidence.results import CANNOT_LOAD
 from shelf.evidence.runner import WheelSet
 from shelf.evidence.subjects import Subject, recipe_behind, subject_of
 from shelf.evidence.suites import run_suite
 from shelf.gpu import detect_gpus
+from shelf.toolchains.entrances import Entrance, note_failure, tree_of_build
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.environments import Environments
 from shelf.toolchains.log import BuildLog
@@ -26,6 +28,7 @@ from shelf_index.channel import Entry, Named
 from shelf_index.errors import UsageError, did_you_mean
 from shelf_index.notify import Notify
 from shelf_index.state.pythons import exact_pythons
+from shelf_index.state.records import EvidenceKind
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Tested:
     python: str
     attempt: Attempt
     log: Path | None = None
+    cell: str = ""  # that `shelf shell` enters, after a failure
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,9 @@ class _Session:
 
     def test(self, chosen: Sequence[Entry]) -> Iterator[Tested]:
         wheels = [entry for entry in self._entries if entry in chosen]
+        if reason := self.environment.builder.toolchain.cannot_load:
+            yield from self._not_run(wheels, reason)
+            return
         covered = [wheel for wheel in wheels if matching_gpus(self._gpus, self.environment.arch, wheel.targets)]
         for wheel in wheels:
             if wheel.has_gpu_test and wheel not in covered:
@@ -116,7 +123,34 @@ class _Session:
                 attempt = run_suite(
                     self.environment, self._subject(wheel), self._beside([wheel]), self._gpus, self.log.watch
                 )
-                yield Tested(wheel, self.environment.facts.python, attempt, self.log.path)
+                yield self._tested(wheel, attempt)
+
+    def _not_run(self, wheels: Sequence[Entry], reason: str) -> Iterator[Tested]:
+        for wheel in wheels:
+            kinds: dict[EvidenceKind, bool] = {"gpu": wheel.has_gpu_test, "suite": wheel.has_suite}
+            for kind in filter(kinds.get, kinds):
+                yield Tested(wheel, self.environment.facts.python, not_run(kind, self.environment, reason, CANNOT_LOAD))
+
+    def _tested(self, wheel: Entry, attempt: Attempt) -> Tested:
+        """Keeps a wheel's failure for `shelf shell`."""
+        environment, staging = self.environment, attempt.staging
+        if attempt.evidence.status != "failed" or staging is None:
+            return Tested(wheel, environment.facts.python, attempt, self.log.path)
+
+        def in_this_image(tree: Path) -> Entrance:
+            entrance = staging(tree)
+            assert entrance.inside
+            entrance.inside.image = self.selection.image
+            return entrance
+
+        cell = f"{wheel.recipe or wheel.project}/{self.named.channel.name}/{environment.facts.python}"
+        try:
+            tree = tree_of_build(environment.cache, [cell], wheel.key or wheel.sha256)
+            note_failure(tree, [cell], self.log.phase, attempt.evidence.detail, in_this_image)
+        except OSError as error:  # the result must still be recorded
+            self.notify(f"warning: the failed test cannot be kept for `shelf shell`: {error}")
+            cell = ""
+        return Tested(wheel, environment.facts.python, attempt, self.log.path, cell)
 
     def _gpu_tests(self, wheels: Sequence[Entry]) -> Iterator[Tested]:
         tested = [wheel for wheel in wheels if wheel.has_gpu_test]
@@ -128,7 +162,7 @@ class _Session:
         projects = [wheel.project for wheel in tested]
         attempts = gpu_tests(self.environment, installed, projects, gpus[0], self._complete, self.log.watch)
         for wheel in tested:
-            yield Tested(wheel, self.environment.facts.python, attempts[wheel.project], self.log.path)
+            yield self._tested(wheel, attempts[wheel.project])
 
     def _enter(self, phase: str, wheels: Sequence[Entry]) -> None:
         for wheel in wheels:

@@ -45,7 +45,7 @@ def install_in_place(spec: dict[str, Any]) -> None:
 
 
 def install_over(folder: Path, spec: dict[str, Any]) -> None:
-    venv.create(folder, symlinks=True)
+    venv.create(folder, symlinks=True, clear=True)
     # pip goes first: it must never meet a link, through which it would write into the toolchain.
     run_pip([str(folder / "bin/python"), *spec["pip"]], spec, "--ignore-installed")
     (packages,) = folder.glob("lib/python*/site-packages")
@@ -141,7 +141,7 @@ def main() -> None:
     else:
         install_in_place(spec)
     Path(spec["installed"]).touch()
-    os.execv(sys.argv[2], sys.argv[2:])
+    os.execvp(sys.argv[2], sys.argv[2:])
 
 
 if __name__ == "__main__":

@@ -11,9 +11,14 @@ def leave(tree: Path) -> None:
         (tree / _LEFT).touch()
 
 
+def left_at(tree: Path) -> int:
+    """In nanoseconds."""
+    return (tree / _LEFT).stat().st_mtime_ns
+
+
 def is_edited(tree: Path) -> bool:
     try:
-        left = (tree / _LEFT).stat().st_mtime_ns
+        left = left_at(tree)
         for folder, folders, files in os.walk(tree / "source"):
             # Just looking, with `git status`, writes there.
             folders[:] = [name for name in folders if name != ".git"]

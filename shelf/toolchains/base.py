@@ -143,6 +143,7 @@ class Builder(ABC):
         launch = self.launch(command.adding(SCRIPTS), interactive=False)
         argv, spec = self._launcher(command, launch), self._spec(command, launch)
         self._log(command, argv)
+        watch.on_command(command.argv)
         return run_launcher(argv, launch.env, spec, watch, command.timeout, launch.force_stop)
 
     def attach(self, command: Command) -> int:
@@ -153,14 +154,16 @@ class Builder(ABC):
         return subprocess.run(argv, env=launch.env, check=False).returncode
 
     def build_wheel(self, command: Command, job: WheelJob, watch: Watch) -> Outcome:
+        return self.run(replace(command, argv=self.front_end(command.python, job)).adding(job.tools), watch)
+
+    def front_end(self, python: str, job: WheelJob) -> list[str]:
         """PyPA build, without isolation, so that the toolchain's own torch is the one linked."""
-        argv = [
-            *self.tool(command.python, job.tools, "build"),
+        return [
+            *self.tool(python, job.tools, "build"),
             *("--wheel", "--no-isolation", "--skip-dependency-check", "--outdir", self.where(job.work, "dist")),
             *(f"--config-setting={name}={value}" for name, value in job.config_settings.items()),
             self.where(job.work, job.project),
         ]
-        return self.run(replace(command, argv=argv).adding(job.tools), watch)
 
     def script(self, python: str, name: str) -> list[str]:
         """The arguments that run a script of shelf/inside."""

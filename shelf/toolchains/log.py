@@ -3,6 +3,7 @@
 import gzip
 import logging
 import re
+import shlex
 import shutil
 import threading
 import time
@@ -41,7 +42,7 @@ class BuildLog:
         self.cells = list(cells)  # those that the present phase is for
         self.phase = "resolve"
         self.tree: Path | None = None  # once there is one to enter
-        self.watch = Watch(self.write, stop)
+        self.watch = Watch(self.write, stop, lambda argv: self.write(f"$ {shlex.join(argv)}"))
         self._paths = {cell: log_path(cache, cell) for cell in cells}
         self.path = self._paths[cells[0]]
         self._report = report

@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from shelf.inside.launch import PEAK_MEMORY
 from shelf.support.secrets import redact
@@ -28,13 +28,14 @@ class Watch:
 
     on_line: Callable[[str], None]
     stop: threading.Event = field(default_factory=threading.Event)
+    on_command: Callable[[Sequence[str]], None] = lambda _: None  # as each starts
 
     def also(self, reader: Callable[[str], None]) -> "Watch":
         def both(line: str) -> None:
             reader(line)
             self.on_line(line)
 
-        return Watch(both, self.stop)
+        return replace(self, on_line=both)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from shelf.toolchains.environment import Environment
 from shelf.toolchains.facts import DeviceCompiler, GpuRuntime
 
 UNITS = "units"  # see inside/compiling/stand_in.py
+_SURVEY_FLAGS = ("record", "watch", "eager", "alone")  # files in that folder
 PREPROCESSOR = "shelf-preprocess"
 
 _COMPILER = r"(?P<name>([\w.]+-[\w.-]*linux[\w.-]*-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|icx|icpx)(-\d+)?)"
@@ -52,6 +53,12 @@ def with_wrappers(command: Command, environment: Environment, work: Mount) -> Co
         env = wrappers.wrap_device_compiler(runtime.compiler)
         path += wrappers.mirror_cuda(runtime)
     return command.adding(env=env, prepend={"PATH": path})
+
+
+def stop_surveying(tree: Path) -> None:
+    """From now on, every compile in the tree is a real one."""
+    for name in _SURVEY_FLAGS:
+        (tree / UNITS / name).unlink(missing_ok=True)
 
 
 class _Wrappers:

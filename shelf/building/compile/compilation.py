@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from shelf.building.compile.outputs import lock_files, made_assets, only_wheel
 from shelf.building.compile.preflight import preflight
 from shelf.building.compile.prepare import Prepared, lay_out_source, prepared_tree
 from shelf.building.compile.recording import build_record
-from shelf.building.compile.trees import save_entrance
+from shelf.building.compile.trees import save_entrances
 from shelf.building.compile.variables import compile_command, fill, fill_each, secrets_of
 from shelf.building.machine import Machine
 from shelf.building.parallel.objects import ObjectCarrier
@@ -35,6 +35,7 @@ from shelf.toolchains import diagnosis as kinds
 from shelf.toolchains.base import Mount, WheelJob
 from shelf.toolchains.compiler_cache import with_compiler_cache
 from shelf.toolchains.diagnosis import Diagnosis
+from shelf.toolchains.entrances import COMPILE, Entrance, inside
 from shelf.toolchains.log import BuildLog
 from shelf.toolchains.native import compiled_native
 from shelf.toolchains.process import Outcome, Watch
@@ -64,16 +65,17 @@ def can_survey(cell: Cell, cache: CompilerCache) -> bool:
 
 
 def compile_whole(task: Task, sources: SourceCache, store: Store, machine: Machine, log: BuildLog) -> Compiled:
+    """Its tree stays, in case the wheel fails a later phase."""
     log.restart()
     with _claim(task.cells[0], machine, log) as jobs:
         try:
-            with _prepared(task, sources, log) as prepared:
+            with _prepared(task, sources, log, stays=True) as prepared:
                 return _Compilation(task, prepared, sources, store, machine, jobs, log).whole()
         except BuildFailed as failure:
             if failure.kind != kinds.OUT_OF_MEMORY or jobs == 1:
                 raise
         log.write(f"shelf: out of memory with {jobs} jobs; trying once more with {jobs // 2}")
-        with _prepared(task, sources, log) as prepared:
+        with _prepared(task, sources, log, stays=True) as prepared:
             return _Compilation(task, prepared, sources, store, machine, jobs // 2, log).whole()
 
 
@@ -93,11 +95,8 @@ def _claim(cell: Cell, machine: Machine, log: BuildLog) -> Iterator[int]:
         yield jobs
 
 
-@contextmanager
-def _prepared(task: Task, sources: SourceCache, log: BuildLog) -> Iterator[Prepared]:
-    with prepared_tree(sources, task.cells[0], task.lock, log, task.sibling_wheels) as prepared:
-        log.tree = prepared.tree
-        yield prepared
+def _prepared(task: Task, sources: SourceCache, log: BuildLog, stays: bool = False) -> AbstractContextManager[Prepared]:
+    return prepared_tree(sources, task.cells[0], task.lock, log, task.sibling_wheels, stays)
 
 
 class _Compilation:
@@ -123,12 +122,12 @@ class _Compilation:
         command = replace(command, cwd=environment.builder.where(work, prepared.project), gpus=self._gpus)
         command = with_overlay(command, environment, prepared.packages)
         command = with_compiler_cache(command, environment, task.cache, work, task.cache_id)
-        save_entrance(prepared.tree, task.cells, command)
         self._command = replace(command, argv=[fill(word, cell, jobs, places) for word in build.command])
         self._before = [fill(word, cell, jobs, places) for word in build.before]
         settings = fill_each(build.config_settings, cell, jobs, places)
         facts = environment.facts
         self._job = WheelJob(work, prepared.project, toolbox(environment.cache), facts.python, facts.machine, settings)
+        self._save_entrance()
 
         self._survey = Survey(environment, self._command, work, jobs, log)
         self._passes = Passes(self._run_pass, self._reset, self._remaining)
@@ -170,6 +169,15 @@ class _Compilation:
         hits = sum(unit.was_cached for unit in units)
         return self._usage(hits, len(units) - hits)
 
+    def _save_entrance(self) -> None:
+        command, prepared = self._command, self._prepared
+        build = command.argv or self._environment.builder.front_end(command.python, self._job)
+        again = [["cd", command.cwd], *filter(None, [self._before]), list(build)]
+        shell = replace(command, argv=()).adding(self._job.tools)
+        entrance = Entrance(again=again, inside=inside(self._environment, shell, secrets_of(self._cell), True))
+        save_entrances(prepared.tree, prepared.top, self._task.cells, {COMPILE: entrance})
+        self._log.tree = prepared.tree
+
     def _download_objects(self, of_shards: Entries) -> None:
         if self._task.cache.enabled and self._task.cache.in_store:
             self._objects.download(of_shards)
@@ -187,7 +195,7 @@ class _Compilation:
             excluded, watch = cell.recipe.repair.exclude, self._log.watch
             drop = [fill(pattern, cell, self._jobs) for pattern in cell.recipe.repair.drop]
             output, image_libraries = with_grafts(
-                self._environment, self._command, self._work, wheel, excluded, drop, watch
+                self._environment, self._command, self._work, wheel, excluded, drop, watch, secrets_of(cell)
             )
         patches = dict(self._prepared.patches)
         refuse_leaks(output, secrets_of(cell))

@@ -1,12 +1,14 @@
 """Copies outside libraries into a new wheel while its tree is still there, since some lie nowhere else."""
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from shelf.building.compile.owned_libraries import lead_to_owners, owned_libraries
+from shelf.building.results import BuildFailed
 from shelf.toolchains.base import Command, Mount
+from shelf.toolchains.entrances import Entrance, inside
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Watch
 from shelf.toolchains.toolbox import toolbox
@@ -29,6 +31,7 @@ def with_grafts(
     excluded: Sequence[str],
     drop: Sequence[str],
     watch: Watch,
+    secrets: Collection[str],
 ) -> tuple[Path, tuple[str, ...]]:
     """Gives the wheel, and the libraries that are left to the image. auditwheel runs where `build` did."""
     report, torch = scan_wheel(wheel, archs=()), environment.facts.torch
@@ -41,7 +44,8 @@ def with_grafts(
     if not set(outside).issubset(spared):
         owned = owned_libraries(environment, command, work, report, set(outside) - set(spared))
     if not set(outside).issubset([*spared, *owned]):
-        wheel = _graft(environment, command, work, report, [*excluded, *map(glob.escape, [*spared, *owned])], watch)
+        left = [*excluded, *map(glob.escape, [*spared, *owned])]
+        wheel = _graft(environment, command, work, report, left, watch, secrets)
     if owned:
         wheel = lead_to_owners(scan_wheel(wheel, archs=()), owned, work.path / "led")
     if drop:
@@ -69,12 +73,20 @@ def _with_libraries(environment: Environment, build: Command, work: Mount) -> Co
 
 
 def _graft(
-    environment: Environment, command: Command, work: Mount, report: WheelReport, excluded: list[str], watch: Watch
+    environment: Environment,
+    command: Command,
+    work: Mount,
+    report: WheelReport,
+    excluded: list[str],
+    watch: Watch,
+    secrets: Collection[str],
 ) -> Path:
     where, tools = environment.builder.where, toolbox(environment.cache)
+    again: list[list[str]] = []
 
     def run(arguments: list[str]) -> None:
         argv = [*environment.builder.tool(environment.facts.executable, tools, "auditwheel"), *arguments]
+        again.append(argv)
         lines: list[str] = []
         if environment.builder.run(replace(command, argv=argv), watch.also(lines.append)).status:
             raise Refused("\n".join(lines[-3:]))
@@ -82,4 +94,9 @@ def _graft(
     def translate(path: Path) -> str:
         return where(work, path.relative_to(work.path))
 
-    return graft(report, work.path / "grafted", excluded, run, translate)
+    try:
+        return graft(report, work.path / "grafted", excluded, run, translate)
+    except Refused as error:
+        shell = inside(environment, replace(command, argv=()), secrets, True)
+        entrance = Entrance(again=again, inside=shell, note=f"The wheel is {translate(report.path)}")
+        raise BuildFailed(error.message, error.hint, staging=lambda _: entrance) from None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shelf.building.compile.requirements import ask_backend, listed_requirements, remembered_requirements
-from shelf.building.compile.trees import fresh_tree
+from shelf.building.compile.trees import PATCH, patch_entrance, save_entrances
 from shelf.building.compile.variables import FILES
 from shelf.building.plan.cell import Cell
 from shelf.config.build_files import read_build_file
@@ -18,13 +18,14 @@ from shelf.config.recipe import Patch
 from shelf.evidence.suite_files import pack_tests
 from shelf.sources.cache import SourceCache
 from shelf.sources.clean_tree import kept_clean
-from shelf.sources.patches import apply_patch, patch_name
+from shelf.sources.patches import PatchFailed, apply_patch, patch_name
 from shelf.support.secrets import scrub
 from shelf.toolchains.base import Mount
 from shelf.toolchains.log import BuildLog
 from shelf.toolchains.pip import Pip
 from shelf.toolchains.requirement_cache import Lock, overlay
 from shelf.toolchains.requirements import Needs
+from shelf.toolchains.trees import fresh_tree
 
 SOURCE = Path("source")
 
@@ -32,6 +33,7 @@ SOURCE = Path("source")
 @dataclass(frozen=True)
 class Prepared:
     tree: Path
+    top: Path  # of the source
     project: Path  # the folder to build, from the tree
     packages: Mount | None
     pins: Mapping[str, str]  # the build requirements that were installed
@@ -40,13 +42,14 @@ class Prepared:
 
 @contextmanager
 def prepared_tree(
-    sources: SourceCache, cell: Cell, lock: Lock, log: BuildLog, siblings: Sequence[Path] = ()
+    sources: SourceCache, cell: Cell, lock: Lock, log: BuildLog, siblings: Sequence[Path] = (), stays: bool = False
 ) -> Iterator[Prepared]:
     """A patched tree and its build requirements: all that needs a network.
 
     `siblings` has the wheels of the cell's siblings. With or without them, no index is asked for those projects.
+    A failure leaves the tree. If it `stays` after a success too, the caller is to discard it.
     """
-    with fresh_tree(cell) as tree:
+    with fresh_tree(cell.environment.cache, cell.id, cell.recipe.source.path) as tree:
         log.enter("fetch", cell.source.location)
         sources.fetch(cell.recipe, cell.source)
         sources.fetch_further(cell.recipe)
@@ -60,7 +63,9 @@ def prepared_tree(
             asked = ask_backend(cell, tree, project, packages, log)
             lay_out_source(sources, cell, tree)
         packages, pins = _install(cell, [*listed, *asked], lock, siblings, tree, log)
-        yield Prepared(tree, project.relative_to(tree), packages, pins, patches)
+        yield Prepared(tree, top, project.relative_to(tree), packages, pins, patches)
+    if not stays:
+        shutil.rmtree(tree, ignore_errors=True)
 
 
 def _install(
@@ -91,11 +96,23 @@ def lay_out_source(
         with kept_clean(tree / SOURCE, touched):
             sources.lay_out_extra(cell.recipe, top)
             if cell.patches and log:
-                log.enter("patch")
-            for patch in cell.patches:
-                outcomes[_name_of(patch)] = apply_patch(patch, top, log.write if log else lambda _: None)
+                log.enter(PATCH)
+            outcomes |= _apply_patches(cell, tree, top, log)
     _level_modes(top)
     return top, outcomes
+
+
+def _apply_patches(cell: Cell, tree: Path, top: Path, log: BuildLog | None) -> dict[str, str]:
+    outcomes: dict[str, str] = {}
+    for number, patch in enumerate(cell.patches):
+        try:
+            outcomes[_name_of(patch)] = apply_patch(patch, top, log.write if log else lambda _: None)
+        except PatchFailed:
+            if log:
+                save_entrances(tree, top, [cell], {PATCH: patch_entrance(tree, number)})
+                log.tree = tree
+            raise
+    return outcomes
 
 
 def _lay_out_files(cell: Cell, tree: Path) -> None:

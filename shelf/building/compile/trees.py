@@ -1,87 +1,116 @@
-"""Build trees. Each build gets a fresh one; that of a cell's last failure is kept, with the means to enter it."""
+"""A cell's kept tree: what it notes of its source, and of the step that failed in it."""
 
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from shelf.building.compile.variables import secrets_of
 from shelf.building.plan.cell import Cell
+from shelf.building.plan.request import Request
+from shelf.building.results import TEST_PHASES, BuildFailed
+from shelf.building.reuse.builds import compiled_folder
+from shelf.config.recipe import Patch
 from shelf.config.settings import Settings
-from shelf.support.edits import is_edited, leave
-from shelf.support.locks import is_in_use, locked, using
-from shelf.toolchains.base import Command
-from shelf.toolchains.environments import Environments
-from shelf_index.errors import UsageError, did_you_mean
+from shelf.support.edits import leave, left_at
+from shelf.toolchains.entrances import (
+    COMPILE,
+    Entrance,
+    KeptTree,
+    TreeSource,
+    note_failure,
+    tree_of_build,
+    write_kept,
+)
+from shelf.toolchains.log import BuildLog
+from shelf.toolchains.shell import find_tree
+from shelf.toolchains.trees import discard_trees
+from shelf_index.errors import ShelfError, UsageError
 
-_ENTRANCE = "shell.json"
+PATCH = "patch"
+_OF_A_WHEEL = ("repair", "verify", "load", *TEST_PHASES)
 
 
 @dataclass(frozen=True)
-class Entrance:
-    cells: list[str]
+class KeptSource:
+    top: Path
+    left_ns: int  # when shelf left the tree
+    recipe: str
     toolchain: str
     arch: str
-    python: str
-    command: Command
+    options: list[str]
+    digest: str
+    patches: list[Patch]
+
+
+def save_entrances(tree: Path, top: Path, cells: Sequence[Cell], entrances: Mapping[str, Entrance]) -> None:
+    """Ahead of the step, so that a build that is killed can be entered too."""
+    cell = cells[0]
+    source = TreeSource(
+        typed=cell.typed,
+        recipe=cell.recipe.name,
+        toolchain=cell.environment.toolchain,
+        arch=cell.environment.arch,
+        options=cell.recipe.options,
+        digest=cell.source.digest,
+        patches=cell.patches,
+        top=top.relative_to(tree),
+    )
+    kept = KeptTree(cells=[cell.id for cell in cells], key=cell.key, source=source, entrances=dict(entrances))
+    write_kept(tree, kept)
+
+
+def patch_entrance(tree: Path, failed: int) -> Entrance:
+    """`failed` is the patch's place in the cell's list."""
+    return Entrance(again=[[sys.executable, "-P", "-m", f"{__package__}.patch_again", str(tree), str(failed)]])
 
 
 @contextmanager
-def fresh_tree(cell: Cell) -> Iterator[Path]:
-    """Removed on success alone. Its path is the same each time if it can be, for hosts that cannot hide it."""
-    folder, prefix = cell.environment.cache.work, cell.id.replace("/", "_") + "--"
-    with ExitStack() as stack:
-        with locked(folder / "trees.lock"):
-            for earlier in folder.glob(f"{prefix}*"):
-                is_the_source = Path(cell.recipe.source.path or "/").resolve().is_relative_to(earlier.resolve())
-                if not (is_in_use(earlier) or is_edited(earlier) or is_the_source):
-                    shutil.rmtree(earlier, ignore_errors=True)
-            tree = _make_first_free(folder, prefix)
-            stack.enter_context(using(tree))
-        try:
-            yield tree
-        except BaseException:
-            with suppress(OSError):  # a full disk is the build's to report
-                leave(tree)
-            raise
-    shutil.rmtree(tree, ignore_errors=True)
+def keeping_failure(cells: Sequence[Cell], request: Request, log: BuildLog) -> Iterator[None]:
+    """Makes the phase that fails one that `shelf shell` can enter, and points `log.tree` at its tree."""
+    try:
+        yield
+    except (ShelfError, OSError) as error:
+        _keep_failure(error, cells, request, log)
+        raise
 
 
-def _make_first_free(folder: Path, prefix: str) -> Path:
-    number = 1
-    while True:
-        try:
-            (folder / f"{prefix}{number}").mkdir(mode=0o700)
-        except FileExistsError:
-            number += 1
-        else:
-            return folder / f"{prefix}{number}"
+def _keep_failure(error: ShelfError | OSError, cells: Sequence[Cell], request: Request, log: BuildLog) -> None:
+    first, ids = cells[0], [cell.id for cell in cells]
+    cause = error.message if isinstance(error, ShelfError) else str(error)
+    staging = error.staging if isinstance(error, BuildFailed) else None
+    try:
+        if log.phase in _OF_A_WHEEL:
+            log.tree = tree_of_build(first.environment.cache, ids, first.key, first.recipe.source.path)
+            note_failure(log.tree, ids, log.phase, cause, staging or (lambda _: _going_on(first, request)))
+        elif log.phase in (PATCH, COMPILE) and log.tree:
+            note_failure(log.tree, ids, log.phase, cause, None)
+    except OSError as trouble:  # it must not hide the failure itself
+        log.write(f"shelf: the failed step cannot be kept for `shelf shell`: {trouble}")
+        log.tree = None
 
 
-def save_entrance(tree: Path, cells: Sequence[Cell], command: Command) -> None:
-    environment = cells[0].environment
-    secrets = secrets_of(cells[0])
-    command = replace(command, env={name: value for name, value in command.env.items() if name not in secrets})
-    entrance = Entrance(
-        [cell.id for cell in cells], environment.toolchain, environment.arch, environment.facts.python, command
-    )
-    (tree / _ENTRANCE).write_bytes(TypeAdapter(Entrance).dump_json(entrance))
+def _going_on(cell: Cell, request: Request) -> Entrance:
+    """For a step that shelf does itself. The build goes on from its compiled wheel, and publishes nothing."""
+    environment, trial = cell.environment, request.model_copy(update={"publish": False})
+    build = trial.command(cell.typed, environment.toolchain, environment.arch, environment.facts.python)
+    wheel = next(compiled_folder(cell).glob("*.whl"), None)
+    again = [["cd", str(Path.cwd())], [sys.executable, "-m", *build]]
+    return Entrance(again=again, note=f"The compiled wheel is {wheel}" if wheel else "")
 
 
-def open_shell(settings: Settings, environments: Environments, cell: str, argv: Sequence[str]) -> int:
-    files = sorted(settings.cache.work.glob(f"*/{_ENTRANCE}"), key=lambda file: file.stat().st_mtime)
-    entrances = {file.parent: TypeAdapter(Entrance).validate_json(file.read_bytes()) for file in files}
-    trees = {known: tree for tree, entrance in entrances.items() for known in entrance.cells}
-    if cell not in trees:
+def discard_trees_of(cells: Sequence[Cell]) -> None:
+    for cell in cells:
+        discard_trees(cell.environment.cache, cell.id, cell.recipe.source.path)
+
+
+def kept_source(settings: Settings, cell: str) -> KeptSource:
+    tree, kept = find_tree(settings, cell)
+    source = kept.source
+    if source is None:
         raise UsageError(
-            f"no tree of {cell} is kept here", did_you_mean(cell, trees) or "Only a failed compile leaves one"
+            f"the tree of {cell} has no source, since its wheel was not compiled there", "Leave --from out"
         )
-    entrance = entrances[trees[cell]]
-    environment = environments.open(entrance.toolchain, entrance.arch, entrance.python).for_compiling()
-    shell = ["bash", "--norc"] if "bash" in environment.facts.programs else ["sh"]
-    leave(trees[cell])  # a build that was killed could not
-    with using(trees[cell]):
-        return environment.builder.attach(replace(entrance.command, argv=argv or shell))
+    leave(tree)  # a build that was killed could not
+    facts = source.recipe, source.toolchain, source.arch, source.options, source.digest, source.patches
+    return KeptSource(tree / source.top, left_at(tree), *facts)

@@ -24,15 +24,15 @@ from shelf.toolchains.compiler_cache import STATS, cache_counts, refusal
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.log import BuildLog
 from shelf.toolchains.process import Outcome, Watch
-from shelf.toolchains.wrappers import UNITS
+from shelf.toolchains.wrappers import UNITS, stop_surveying
 
 logger = logging.getLogger(__name__)
 
 MOST_SURVEYS = 3
 _MISSING_LIBRARY = re.compile(r"cannot find -l[^\s:]+|unable to find library -l\S+")
 _MANY_SOURCES = 4
-_RECORD = {"record": ""}
-_FLAGS = ("record", "watch", "eager", "alone")  # see inside/compiling/stand_in.py
+_LISTING = "the survey, which only lists units"
+_RECORD = {"record": ""}  # see inside/compiling/stand_in.py
 
 
 class Unit(BaseModel):
@@ -90,6 +90,7 @@ class Survey:
         self._jobs = jobs
         self._log = log
         self._compiled_before = 0
+        self._is_listing = False
 
     @property
     def failed(self) -> list[Unit]:
@@ -114,13 +115,13 @@ class Survey:
         for _ in range(surveys):
             outcome = self._list_units(passes, flags)
             recorded = self.recorded()
-            if not recorded or outcome.timed_out:
+            if not recorded:
                 return outcome
-            self._log.write("shelf: that pass only listed units, so its errors do not count")
-            pool = self.compile(recorded, passes, times)
-            if pool.timed_out:
-                return pool
-            passes.reset()
+            self._log.write("shelf: that pass was the survey. It only listed units, so its errors do not count")
+            last = outcome if outcome.timed_out else self.compile(recorded, passes, times)
+            passes.reset()  # also for `shelf shell`, which must not find the empty objects
+            if last.timed_out:
+                return last
             if not outcome.status:
                 break
             flags = _RECORD  # it may have run what it compiled, and gets further now
@@ -154,7 +155,7 @@ class Survey:
         folder = self._environment.builder.where(self._work, UNITS)
         argv = [*self._environment.compiler_script("pool"), folder]
         command = replace(self._command, argv=argv, cwd=folder, timeout=passes.remaining())
-        outcome = self._noted(self._environment.builder.run(command, Watch(read, self._log.watch.stop)))
+        outcome = self._noted(self._environment.builder.run(command, replace(self._log.watch, on_line=read)))
         self._warn_of_refusals(units)
         return outcome
 
@@ -178,8 +179,9 @@ class Survey:
 
     def _list_units(self, passes: Passes, flags: Mapping[str, str]) -> Outcome:
         self._set_flags(flags)
-        self._log.enter("compile", "listing its units" if flags == _RECORD else _counted(self._jobs, "job"))
-        return self._noted(passes.run(Watch(self._read_pass, self._log.watch.stop)))
+        self._is_listing = flags == _RECORD
+        self._log.enter("compile", _LISTING if self._is_listing else _counted(self._jobs, "job"))
+        return self._noted(passes.run(replace(self._log.watch, on_line=self._read_pass)))
 
     def _steady_folders(self) -> list[str]:
         """The toolchain's own headers. Direct mode hits only within a run, so it need not read them for every unit."""
@@ -202,8 +204,8 @@ class Survey:
     def _set_flags(self, flags: Mapping[str, str]) -> None:
         """Before each pass. What the last one really compiled is counted, and is a hit from now on."""
         self._compiled_before += cache_counts(self._work.path / STATS)[1]
-        for file in (self._work.path / STATS, *(self._folder / name for name in _FLAGS)):
-            file.unlink(missing_ok=True)
+        (self._work.path / STATS).unlink(missing_ok=True)
+        stop_surveying(self._work.path)
         for folder in (self._work.path / "dist", self._folder / SNAPSHOT):
             shutil.rmtree(folder, ignore_errors=True)
         for file in (self._folder / "running").iterdir():  # of compiles that were killed
@@ -212,6 +214,9 @@ class Survey:
             (self._folder / name).write_text(text)
 
     def _read_pass(self, line: str) -> None:
+        if not self._is_listing and (self._folder / "record").exists():
+            self._is_listing = True
+            self._log.enter("compile", f"from here on, {_LISTING}")
         self._log.write(line)
         if (missing := _MISSING_LIBRARY.search(line)) and self.recorded():
             logger.warning("%s will probably fail when it links: %s", self._log.cells[0], missing[0])

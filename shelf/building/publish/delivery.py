@@ -18,9 +18,11 @@ from shelf.channels.payloads import local_payload, refuse_yanked, stored_payload
 from shelf.channels.publish import publish_assets, publish_report
 from shelf.evidence.attempts import Attempt, matching_gpus, not_run
 from shelf.evidence.one_wheel import try_wheel
+from shelf.evidence.results import NO_SIBLING
 from shelf.gpu import Gpu
 from shelf.sources.cache import SourceCache
 from shelf.support.hashing import file_digest
+from shelf.toolchains.entrances import Staging
 from shelf.toolchains.log import BuildLog
 from shelf.wheels.report import WheelReport
 from shelf.wheels.scan import scan_wheel
@@ -56,6 +58,7 @@ class Delivery:
         self._gpus = gpus
         self._scratch = scratch
         self._log = log
+        self._stagings: dict[EvidenceKind, Staging | None] = {}  # of each kind's last try
 
     def deliver(self, compiled: Compiled, sources: SourceCache, is_new: bool) -> None:
         """`is_new` is false for a wheel of this channel that is only stamped again."""
@@ -178,7 +181,7 @@ class Delivery:
                 self._result.notes += suite_lines(evidence) if evidence.status == "passed" else []
         if failures:
             self._log.phase, evidence = failures[0]
-            raise BuildFailed(evidence.detail, excerpt=suite_lines(evidence))
+            raise BuildFailed(evidence.detail, excerpt=suite_lines(evidence), staging=self._stagings[evidence.kind])
 
     def _can_run(self, kind: EvidenceKind, targets: Sequence[str]) -> bool:
         has_gpu, suite = bool(matching_gpus(self._gpus, self._environment.arch, targets)), self._first.recipe.test
@@ -196,9 +199,10 @@ class Delivery:
                     kind, report, cell.environment, cell.recipe, dependencies, self._gpus, self._log.watch
                 )
             except NotBuilt as absent:
-                attempt = not_run(kind, cell.environment, absent.message)
+                attempt = not_run(kind, cell.environment, absent.message, NO_SIBLING)
             if attempt.evidence.status != "passed":
                 break
+        self._stagings[kind] = attempt.staging
         if entry and self._request.publish:
             attempt.record(self._channel, entry)
         if attempt.evidence.status == "not run":
@@ -212,7 +216,7 @@ class Delivery:
     def _show(self, loaded: Evidence) -> None:
         self._result.load = loaded.status
         if loaded.status == "failed":
-            raise BuildFailed(loaded.detail)
+            raise BuildFailed(loaded.detail, staging=self._stagings.get("load"))
 
 
 def _to_dist(file: Path) -> str:

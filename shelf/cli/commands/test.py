@@ -38,6 +38,8 @@ def run(
             output.note(f"{each.wheel.project}: {line}")
     for log in dict.fromkeys(each.log for each in tested if each.attempt.evidence.status == "failed"):
         output.note(f"The output is in {log}")
+    for cell in dict.fromkeys(each.cell for each in tested if each.cell):
+        output.note(f"To enter the failure: shelf shell {cell}")
     # A test that did not run has not passed: a CI job on the wrong runner must not turn green.
     raise typer.Exit(0 if all(each.attempt.evidence.status == "passed" for each in tested) else 1)
 
