@@ -168,8 +168,10 @@ class Build(Table):
     """A program and its arguments, run in the source just before the build: ["{interpreter}", "{file:prepare.py}"]."""
     command: list[Template] = []
     """A program and its arguments, run in the source in place of a wheel's build. It makes [output] assets."""
+    crates: Annotated[list[TreePath], ONE_OR_MANY] | None = None
+    """The Cargo.toml files whose crates are fetched before the compile. Without this key: the project's own."""
     lock_files: Annotated[list[TreePath], ONE_OR_MANY] = []
-    """Files in which the build notes the dependencies that it resolved, such as Cargo.lock. The record keeps them."""
+    """Files in which the build notes the dependencies that it resolved itself. The record keeps them."""
     survey: bool = True
     """List the build's compiles first, and run them in parallel into the compiler cache."""
     memory_per_job: Size = "2GB"

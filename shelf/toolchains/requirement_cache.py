@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -40,6 +40,7 @@ class Lock:
     pins: Mapping[str, str]  # of an earlier build. They hold as far as the requirements let them
     upgrade: str = ""  # the index is asked again, once for each such id
     is_binding: bool = True  # not so the pins of another Python
+    files: Mapping[str, str] = field(default_factory=dict)  # that build's lock files, as its record has them
 
 
 def overlay(environment: Environment, needs: Needs, lock: Lock, watch: Watch) -> Overlay | None:

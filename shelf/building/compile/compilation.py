@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from shelf.building.compile.crates import with_crates
 from shelf.building.compile.failures import compile_failure
 from shelf.building.compile.grafting import with_grafts
 from shelf.building.compile.leaks import findable, refuse_leaks
@@ -121,6 +122,7 @@ class _Compilation:
         command = compile_command(cell, environment, work, jobs, places)
         command = replace(command, cwd=environment.builder.where(work, prepared.project), gpus=self._gpus)
         command = with_overlay(command, environment, prepared.packages)
+        command = with_crates(command, environment, work, prepared.crates)
         command = with_compiler_cache(command, environment, task.cache, work, task.cache_id)
         self._command = replace(command, argv=[fill(word, cell, jobs, places) for word in build.command])
         self._before = [fill(word, cell, jobs, places) for word in build.before]
@@ -204,7 +206,7 @@ class _Compilation:
             "siblings": dict(task.sibling_versions),
             "patches": tuple(name for name, outcome in patches.items() if outcome in _IN_THE_SOURCE),
             "patch_outcomes": patches,
-            "lock_files": lock_files(cell, project),
+            "lock_files": lock_files(cell, project, self._prepared.crates),
             "image_libraries": image_libraries,
             "native": compiled_native(self._prepared.tree),
             "had_network": self._had_network,
@@ -240,6 +242,8 @@ class _Compilation:
 
     def _reset(self) -> None:
         lay_out_source(self._sources, self._cell, self._prepared.tree)
+        if crates := self._prepared.crates:
+            crates.write_locks(self._prepared.tree / self._prepared.project)
 
     def _remaining(self) -> float | None:
         limit = parse_duration(self._cell.recipe.build.timeout or "0")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from shelf.building.compile.crates import Crates
 from shelf.building.plan.cell import Cell
 from shelf.building.results import BuildFailed
 from shelf.support.secrets import scrub
@@ -24,9 +25,11 @@ def made_assets(cell: Cell, project: Path) -> list[Path]:
     return [_left(project, name, "`assets` under [output]") for name in cell.recipe.output.assets]
 
 
-def lock_files(cell: Cell, project: Path) -> dict[str, str]:
-    paths = {name: _left(project, name, "`lock_files` under [build]") for name in cell.recipe.build.lock_files}
-    return {name: scrub(path.read_text(errors="replace")) for name, path in paths.items()}
+def lock_files(cell: Cell, project: Path, crates: Crates | None) -> dict[str, str]:
+    texts = dict(crates.locks) if crates else {}
+    for name in cell.recipe.build.lock_files:
+        texts[name] = _left(project, name, "`lock_files` under [build]").read_text(errors="replace")
+    return {name: scrub(text) for name, text in texts.items()}
 
 
 def _left(project: Path, name: str, key: str) -> Path:

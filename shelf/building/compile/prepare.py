@@ -1,4 +1,4 @@
-"""Makes a tree ready to compile: the source, its patches and the build requirements."""
+"""Makes a tree ready to compile: the source, its patches, the build requirements and the crates."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from shelf.building.compile.crates import Crates, fetch_crates
 from shelf.building.compile.requirements import ask_backend, listed_requirements, remembered_requirements
 from shelf.building.compile.trees import PATCH, patch_entrance, save_entrances
 from shelf.building.compile.variables import FILES
@@ -38,6 +39,7 @@ class Prepared:
     packages: Mount | None
     pins: Mapping[str, str]  # the build requirements that were installed
     patches: Mapping[str, str]  # what became of each
+    crates: Crates | None
 
 
 @contextmanager
@@ -63,7 +65,8 @@ def prepared_tree(
             asked = ask_backend(cell, tree, project, packages, log)
             lay_out_source(sources, cell, tree)
         packages, pins = _install(cell, [*listed, *asked], lock, siblings, tree, log)
-        yield Prepared(tree, top, project.relative_to(tree), packages, pins, patches)
+        crates = fetch_crates(cell, tree, top, project, lock, log.watch)
+        yield Prepared(tree, top, project.relative_to(tree), packages, pins, patches, crates)
     if not stays:
         shutil.rmtree(tree, ignore_errors=True)
 

@@ -77,6 +77,8 @@ def _build_inputs(recipe: Recipe, toolchain: Toolchain) -> dict[str, str]:
         inputs[f"file {name}"] = hashlib.sha256(read_build_file(path)).hexdigest()
     if not build.declared_requires:
         inputs["declared requirements"] = "ignored"
+    if build.crates is not None:
+        inputs["crates"] = shlex.join(build.crates) or "none"
     if build.network:
         inputs["network"] = "on"
     if toolchain.engine_args:

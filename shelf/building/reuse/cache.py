@@ -79,7 +79,8 @@ class BuildCache:
         if self._request.upgrade_requirements:
             return Lock({}, self._request.id)
         python, pins = self._last_requirements(cell)
-        return Lock(pins, is_binding=python == cell.environment.facts.python)
+        latest = self.latest(cell) if "cargo" in cell.environment.facts.programs else None
+        return Lock(pins, is_binding=python == cell.environment.facts.python, files=latest.lock_files if latest else {})
 
     def cache_id(self, cell: Cell) -> str:
         """Later builds go on from a --rebuild's objects, and never return to those that it did without."""
