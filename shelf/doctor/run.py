@@ -49,7 +49,7 @@ def examine(request: DoctorRequest, notify: Notify) -> Iterator[Result]:
 
 class _Visit:
     def __init__(self, settings: Settings, request: DoctorRequest, gpus: list[Gpu], notify: Notify) -> None:
-        self._settings, self._request, self._gpus = settings, request, gpus
+        self._settings, self._request, self._gpus, self._notify = settings, request, gpus, notify
         self._environments = Environments(settings, notify, request.image)
         self._recipes: list[Recipe] = []
 
@@ -127,11 +127,15 @@ class _Visit:
             return self._request.toolchain
         if self._request.image:
             return HOST_TOOLCHAIN
-        return self._environments.choose(None, self._arch_of_this_machine())
+        if self._request.arch or self._gpus:
+            return self._environments.choose(None, self._likely_arch)
+        name, why = self._environments.default(self._arch_of_this_machine())
+        self._notify(f"Toolchain: {name} ({why})")
+        return name
 
     def _arch_of_this_machine(self) -> str:
-        """Without a GPU, one that its runtime compiles for, so that a CUDA builder is not judged as a ROCm one."""
-        if self._request.arch or self._gpus or self._settings.file.default_toolchain:
+        """It has no GPU, so one that its runtime compiles for, so that a CUDA builder is not judged as a ROCm one."""
+        if self._settings.file.default_toolchain:
             return self._likely_arch
         try:
             host = self._open(HOST_TOOLCHAIN, self._likely_arch)

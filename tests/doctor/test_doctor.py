@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from shelf.inside.examine import missing_devices
+from tests.helpers.projects import write_settings
 from tests.helpers.stand_ins import host_toolchain, library, torch_files, write_files
 from tests.helpers.wheels import make_wheel
 from tests.rig.daemons import LOOPBACK, free_port
@@ -58,6 +59,14 @@ def test_with_no_arguments_no_image_is_pulled(shelf, podman):
     result = shelf("doctor")
     assert re.search(r"skipped +toolchain +builds use big.*\n +`shelf doctor --toolchain big` pulls", result.out)
     assert "Pulling" not in result.err
+
+
+def test_only_an_arch_that_was_asked_for_or_seen_is_named(shelf):
+    write_settings({"python": "/no/python"})
+    unasked = shelf("doctor", code=1)
+    assert "Toolchain: here (the default of shelf.toml)" in unasked.err
+    assert "gfx803" not in unasked.err + unasked.out
+    assert "Toolchain for gfx950: here" in shelf("doctor", "--arch", "MI355X", code=1).err
 
 
 def test_it_goes_on_after_each_failing_part(doctor, monkeypatch):

@@ -13,7 +13,19 @@ from shelf.config.settings import load_settings
 from shelf.sources.downloads import cached_file
 from shelf.sources.git import checkout
 from shelf.sources.patches import apply_patch
-from tests.helpers.projects import commit_all, git, member, published, write_recipe
+from tests.helpers.projects import (
+    commit_all,
+    compiles,
+    counting,
+    git,
+    member,
+    published,
+    stand_in_torch,
+    write_recipe,
+    write_settings,
+    write_source,
+)
+from tests.helpers.stand_ins import write_files
 from tests.rig.cache import CACHE
 
 ROOT = Path(__file__).parents[2]
@@ -162,6 +174,21 @@ def test_aotriton_is_an_option_that_adds_its_needs():
         *(*plain.programs, *plain.headers, *plain.libraries),
         *("pkg-config", "lzma.h", "lzma"),
     }
+
+
+def test_transformer_engine_is_refused_on_rocm_6_before_it_compiles(shelf, project, tmp_path):
+    root = tmp_path / "rocm"
+    header = "#define HIP_VERSION_MAJOR 6"
+    write_files(root, {"include/hip/hip_version.h": header, "bin/hipcc": "", ".info/version": "6.4.2-120"})
+    python = stand_in_torch("venv", "2.9.1+rocm6.4", hip="6.4.43484")
+    write_settings({"python": python, "env": {"ROCM_PATH": str(root)}})
+    source = write_source("source", counting())
+
+    said = shelf("build", "transformer_engine", "--arch", "gfx90a", "--source", source, code=2).err
+
+    assert ">=7.0" in said
+    assert "6.4.2" in said
+    assert compiles() == 0
 
 
 def test_hipkittens_is_off_only_for_gfx942():
