@@ -15,6 +15,7 @@ from shelf_index import blobs, migration
 from shelf_index.errors import StoreError
 from shelf_index.json_input import checked_json, parse_json
 from shelf_index.names import is_tag, parse_tag
+from shelf_index.pages.digests import KEPT
 from shelf_index.pages.layout import file_page_key
 from shelf_index.release_files import ReleaseFiles, with_metadata
 from shelf_index.state.changes import with_wheels
@@ -27,7 +28,6 @@ from shelf_index.wheel_names import split_wheel_name
 
 T = TypeVar("T")
 
-_KEPT = re.compile(rb'<meta name="shelf:kept" content="([^"]*)">')
 _LINK = re.compile(r'#sha256=([0-9a-f]{64})"[^>]*?(?: data-yanked="([^"]*)")?>')
 
 
@@ -55,7 +55,8 @@ def recover(store: Store, stale: ChannelState, generation: int) -> Recovered:
     state = with_releases(state, [recovery.with_fate(release) for release in found])
     for tag in stale.releases:
         if kept := recovery.kept(f"{tag}/index.html", Summary):
-            state = with_summary(state, tag, replace(kept, has_failure=stale.releases[tag].has_failure))
+            own = stale.releases[tag]  # a page tells what became of a release, and never what it holds
+            state = with_summary(state, tag, replace(kept, has_failure=own.has_failure, held=own.held))
     state = recovery.with_aliases(state)
     for release in found:
         if parse_tag(release.tag).series not in state.aliases:
@@ -75,7 +76,7 @@ class _Recovery:
     def kept(self, key: str, kind: type[T]) -> T | None:
         """The record that a page for people carries of what it shows."""
         page = self._store.read(key)
-        match = _KEPT.search(page.data) if page else None
+        match = KEPT.search(page.data) if page else None
         try:
             return msgspec.json.decode(checked_json(html.unescape(match[1].decode())), type=kind) if match else None
         except (ValueError, msgspec.DecodeError):

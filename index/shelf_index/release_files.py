@@ -58,6 +58,10 @@ class ReleaseFiles:
             hint = "Restore it from a backup, or move it away and run `shelf fsck --fix`"
             raise StoreError(f"{self.key(tag)} in {self._store.location} is damaged: {error}", hint) from error
 
+    def forget(self, tag: str) -> None:
+        """For a process that outlives the mending of a file."""
+        self._read.pop(tag, None)
+
     def filed_tags(self) -> set[str]:
         names = (info.key.rpartition("/")[2] for info in self._store.walk(f"{self._channel}/releases/"))
         return set(filter(is_tag, (name.removesuffix(".json") for name in names)))

@@ -43,7 +43,7 @@ def check_store(
             for loss in fsck.fix(channel, found, address):
                 notify(f"{channel.name}: not recovered: {loss}")
             left = fsck.check(channel, address, quick=quick or all(f.problem != "damaged blob" for f in found))
-        if not any(finding.problem.endswith(("state", "release")) for finding in left):
+        if not any(finding.problem.endswith(("state", "release", "bytes")) for finding in left):
             mended = _add_checks(channel, left, check_files, notify, fix=fix)
             left = [finding for finding in left if finding.key not in mended]
         findings |= dict.fromkeys(found, True) | dict.fromkeys(left, False)

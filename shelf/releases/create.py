@@ -25,6 +25,7 @@ from shelf_index.channel import resolve as resolve_name
 from shelf_index.errors import Refused, UsageError
 from shelf_index.names import parse_tag
 from shelf_index.notify import Notify
+from shelf_index.pages.witnesses import require_agreed
 from shelf_index.state.records import Release
 
 
@@ -119,6 +120,7 @@ def _base(channel: Channel, name: str | None) -> Release | None:
         raise UsageError(
             f"{name} is not a release of {channel.name}", "A release can only start from its own channel's"
         )
+    require_agreed(named.channel, named.state, [release.tag])
     return release
 
 

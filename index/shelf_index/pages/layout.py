@@ -1,15 +1,19 @@
 """Which pages a state has, and at which keys. Within a group, an index page comes after those that it links to."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 
-from shelf_index.pages.locks import lock_files
+from shelf_index.pages.locks import lock_files, stopping_lock_files
 from shelf_index.pages.simple import ProjectPage, RootPage, project_page, root_page, to_html
 from shelf_index.pages.source import Source
+from shelf_index.pages.witnesses import Disputed, Witnesses
 from shelf_index.people.layout import content_at, paths_changed_since
 from shelf_index.people.pages import page_of
 from shelf_index.state.channel_state import ChannelState
-from shelf_index.state.records import SHORT_DIGEST
+from shelf_index.state.records import SHORT_DIGEST, Release
+
+logger = logging.getLogger(__name__)
 
 Pages = dict[str, bytes]
 Group = Callable[[ChannelState], Pages]
@@ -28,16 +32,23 @@ class Layout:
     def __init__(self, source: Source) -> None:
         self._source = source
 
-    def stages(self, state: ChannelState, generation: int) -> list[list[Group]]:
-        """All that has changed since, but the channel's root page. A stage links only to those before it."""
+    def stages(self, state: ChannelState, generation: int, witnesses: Witnesses | None = None) -> list[list[Group]]:
+        """All that has changed since, but the channel's root page. A stage links only to those before it.
+
+        Pages that disagree with the records about a file's bytes are left out, so that they stay as evidence.
+        """
+        witnesses = witnesses or Witnesses(self._source, everywhere=not generation)
         projects = [name for name, project in state.projects.items() if project.generation > generation]
+        if not generation:
+            projects = [name for name in projects if not witnesses.against_project(state, name)]
         names = names_changed_since(state, generation)
+        release_pages = partial(self._undisputed_pages, witnesses, warn=generation > 0)
         first: list[Group] = [partial(self._project_pages, project) for project in projects]
         first += [partial(self._for_people, path) for path in paths_changed_since(state, generation)]
         return [
             first,
-            [partial(self._release_pages, name) for name in names if name in state.releases],
-            [partial(self._release_pages, name) for name in names if name in state.aliases],
+            [partial(release_pages, name) for name in names if name in state.releases],
+            [partial(release_pages, name) for name in names if name in state.aliases],
             [partial(self._page_for_people, state.name)],
         ]
 
@@ -50,9 +61,28 @@ class Layout:
     def _project_pages(self, project: str, state: ChannelState) -> Pages:
         return self._at(f"{state.name}/simple/{project}/", project_page(state, state.name, None, project))
 
-    def _release_pages(self, name: str, state: ChannelState) -> Pages:
-        release = self._source.release(name, state)
-        assert release
+    def _undisputed_pages(self, witnesses: Witnesses, name: str, state: ChannelState, *, warn: bool) -> Pages:
+        release, tag = self._source.release(name, state), state.tag_of(name)
+        assert release and tag
+        against = witnesses.against(state, tag)
+        if not against:
+            return self._release_pages(name, state, release)
+        if warn:
+            logger.warning("the pages of %s are not renewed: %s", name, Disputed(tag, against))
+        # Bad news always counts: an alias must go on serving neither a withdrawn release, nor one that it has left.
+        if name in state.aliases and (release.withdrawn or not witnesses.has_pages_of(name, tag)):
+            return self._stopping_pages(name, state, release)
+        return {}
+
+    def _stopping_pages(self, name: str, state: ChannelState, release: Release) -> Pages:
+        alias = state.aliases[name]
+        pages: Pages = {}
+        for project in sorted({*alias.dropped, *(wheel.project for wheel in release.installable)}):
+            pages |= self._at(f"{name}/simple/{project}/", ProjectPage(project, [], alias.generation))
+        locks = stopping_lock_files(state, name, "withdrawn" if release.withdrawn else "disputed")
+        return pages | {f"{name}/{filename}": data for filename, data in locks.items()}
+
+    def _release_pages(self, name: str, state: ChannelState, release: Release) -> Pages:
         # A project that an alias no longer serves keeps an empty page: deleting cannot be made conditional everywhere.
         dropped = state.aliases[name].dropped if name in state.aliases else ()
         pages: Pages = {}

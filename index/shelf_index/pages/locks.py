@@ -23,21 +23,29 @@ def lock_files(state: ChannelState, name: str, release: Release, base_url: str |
     alias = state.aliases.get(name)
     base = base_url or release.base_url
     # Only names go into comments: a note could end the line and start an option.
-    heading = f"# {name} at generation {alias.generation}: {release.tag}\n" if alias else f"# {release.tag}\n"
+    heading = _alias_heading(state, name) if alias else f"# {release.tag}\n"
     served_as = {"alias": {"name": name, "generation": alias.generation}} if alias else {}
     requirements, pylock = _requirements(release, base), _pylock(release, base)
-    if alias and release.withdrawn:  # no installer reads past a line that is neither a requirement nor TOML
-        requirements = pylock = f"STOP {name} is at the withdrawn release {release.tag}\n"
-    return {
+    files = {
         "requirements.txt": (heading + requirements).encode(),
         "pylock.toml": (heading + pylock).encode(),
         "manifest.json": (json.dumps(manifest(release) | served_as, indent=2) + "\n").encode(),
     }
+    if alias and release.withdrawn:
+        files |= stopping_lock_files(state, name, "withdrawn")
+    return files
 
 
 def requirements_file(release: Release, base_url: str) -> bytes:
     """The tag's own, as `lock_files` gives it."""
     return f"# {release.tag}\n{_requirements(release, base_url)}".encode()
+
+
+def stopping_lock_files(state: ChannelState, alias: str, why: str) -> dict[str, bytes]:
+    """No installer reads past a line that is neither a requirement nor TOML."""
+    tag = state.aliases[alias].tag
+    text = f"{_alias_heading(state, alias)}STOP {alias} is at the {why} release {tag}\n"
+    return dict.fromkeys(("requirements.txt", "pylock.toml"), text.encode())
 
 
 def file_url(base_url: str, channel: str, entry: Entry) -> str:
@@ -73,6 +81,11 @@ def manifest(release: Release) -> dict[str, Any]:
         if waiver := getattr(release, name):
             described[name] = waiver
     return described
+
+
+def _alias_heading(state: ChannelState, name: str) -> str:
+    alias = state.aliases[name]
+    return f"# {name} at generation {alias.generation}: {alias.tag}\n"
 
 
 def _manifest_entry(release: Release, entry: Entry) -> dict[str, Any]:

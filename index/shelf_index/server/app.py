@@ -110,6 +110,7 @@ class Server:
                     continue
                 if not token.covers(snapshot.state.name):
                     raise out_of_scope(token)
+                await snapshot.require_agreed(name)
                 if response := await answer(request, snapshot):
                     return response
             raise HTTPException(404)

@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from shelf_index import blobs
 from shelf_index.channel import Channel, ChannelState, Entry
 from shelf_index.names import is_name, possible_channels
+from shelf_index.pages.witnesses import Disputed, Witnesses
 from shelf_index.server.fresh import Fresh
 from shelf_index.server.pages import Page
 from shelf_index.stores import Store
@@ -24,6 +25,17 @@ class Snapshot:
         self.state = state
         self.names = frozenset(state.names())
         self._pages: dict[Hashable, Page] = {}
+        self._agreed: set[str] = set()
+
+    async def require_agreed(self, name: str) -> None:
+        """A release's pages are rendered from its record, which must not overrule the stored ones."""
+        tag = self.state.tag_of(name)
+        if tag is None or tag in self._agreed:
+            return
+        if against := await run_in_threadpool(Witnesses(self.channel, everywhere=False).against, self.state, tag):
+            self.channel.release_files.forget(tag)
+            raise Disputed(tag, against)
+        self._agreed.add(tag)
 
     async def page(self, key: Hashable, render: Callable[[], Page | None]) -> Page | None:
         page = self._pages.get(key)

@@ -12,6 +12,7 @@ from shelf_index.channel import Channel
 from shelf_index.checks import CheckFiles, read_check, stored_checks
 from shelf_index.kernels import decode_table
 from shelf_index.pages.layout import Layout
+from shelf_index.pages.witnesses import Witnesses
 from shelf_index.recovery import recover
 from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.formats import awaits_upgrade
@@ -30,6 +31,7 @@ Problem = Literal[
     "missing state",
     "old state",
     "missing release",
+    "disputed bytes",
 ]
 Address = Callable[[Summary], str]  # where a release's lock files should send clients
 
@@ -43,34 +45,46 @@ class Finding:
 def check(channel: Channel, address: Address, *, quick: bool = False) -> list[Finding]:
     """`quick` compares the sizes of blobs and does not read them."""
     state, files = channel.read(), channel.release_files
+    witnesses = Witnesses(channel, everywhere=True)
     if channel.recovered or files.stored_tags() - set(state.releases):
         key = f"{channel.name}/state.json"
-        return [Finding(key, "old state" if channel.store.stat(key) else "missing state")]
+        recovered = channel.recovered or recover(channel.store, state, state.generation)
+        lost_state = Finding(key, "old state" if channel.store.stat(key) else "missing state")
+        return [lost_state, *_disputes(channel, recovered.state, witnesses)]
     moved = [tag for tag, summary in state.releases.items() if summary.base_url != address(summary)]
     lost = sorted(set(state.releases) - set(state.unfiled) - files.filed_tags())
     return [
+        *_disputes(channel, state, witnesses),
         *_check_blobs(channel.store, state, quick),
         *_damaged_checks(channel),
         *(Finding(files.key(tag), "missing release") for tag in lost),
-        *(() if lost else _check_pages(channel, state)),
+        *(() if lost else _check_pages(channel, state, witnesses)),
         *(Finding(f"{tag}/requirements.txt", "old address") for tag in moved),
     ]
 
 
 def fix(channel: Channel, findings: list[Finding], address: Address) -> list[str]:
-    """Mends what can be derived: the state, pages, addresses, and a wheel's METADATA. Gives what stays lost."""
-    losses: list[str] = []
+    """Mends what can be derived: the state, pages, addresses, and a wheel's METADATA. Gives what stays lost.
+
+    Nothing is derived for a release whose bytes are disputed.
+    """
+    files, losses = channel.release_files, list[str]()
+    disputed = {finding.key for finding in findings if finding.problem == "disputed bytes"}
+    is_state_lost = any(finding.problem.endswith("state") for finding in findings)
+    if is_state_lost and disputed:
+        return ["the state, which would take one side in a dispute about a file's bytes"]
 
     def mended(state: ChannelState) -> ChannelState:
-        if any(finding.problem.endswith("state") for finding in findings):
+        if is_state_lost:
             recovered = channel.recovered or recover(channel.store, state, state.generation)
             state, losses[:] = recovered.state, recovered.losses
         for tag, summary in state.releases.items():
-            state = with_summary(state, tag, replace(summary, base_url=address(summary)))
+            if files.key(tag) not in disputed:
+                state = with_summary(state, tag, replace(summary, base_url=address(summary)))
         return state
 
-    broken = {finding.key for finding in findings}
-    files, state = channel.release_files, channel.commit(mended, recovering=True)
+    broken = {finding.key for finding in findings} - disputed
+    state = channel.commit(mended, recovering=True)
     files.file(files.get(state, tag) for tag in state.releases if files.key(tag) in broken)
     for key, entry in _blobs(state).items():
         if key + blobs.METADATA in broken and key not in broken:
@@ -92,6 +106,22 @@ def lacking_checks(channel: Channel, findings: list[Finding], check_files: Check
             if key not in sound:
                 lacking[key] = data
     return lacking
+
+
+def _disputes(channel: Channel, state: ChannelState, witnesses: Witnesses) -> list[Finding]:
+    """Both sides of each."""
+    keys = []
+    for tag in state.releases:
+        if _can_be_read(channel, state, tag) and (against := witnesses.against(state, tag)):
+            keys += [channel.release_files.key(tag), *against]
+    for project in state.projects:
+        if against := witnesses.against_project(state, project):
+            keys += [f"{channel.name}/state.json", *against]
+    return [Finding(key, "disputed bytes") for key in dict.fromkeys(keys)]
+
+
+def _can_be_read(channel: Channel, state: ChannelState, tag: str) -> bool:
+    return tag in state.unfiled or channel.release_files.stored(tag) is not None
 
 
 def _damaged_checks(channel: Channel) -> Iterator[Finding]:
@@ -121,9 +151,9 @@ def _check_blobs(store: Store, state: ChannelState, quick: bool) -> Iterator[Fin
             yield Finding(key + blobs.KERNELS, "damaged blob")
 
 
-def _check_pages(channel: Channel, state: ChannelState) -> Iterator[Finding]:
+def _check_pages(channel: Channel, state: ChannelState, witnesses: Witnesses) -> Iterator[Finding]:
     layout = Layout(channel)
-    for group in [*chain.from_iterable(layout.stages(state, 0)), layout.root_pages]:
+    for group in [*chain.from_iterable(layout.stages(state, 0, witnesses)), layout.root_pages]:
         for key, data in group(state).items():
             if awaits_upgrade(state, key):
                 continue

@@ -7,15 +7,18 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import compress
 
 from shelf_index.channel import Change, Channel, LostState
+from shelf_index.pages.witnesses import LOCKS, MANIFEST, require_agreed
 from shelf_index.state import changes
 from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.formats import encode
 from shelf_index.state.records import SHORT_DIGEST, Entry, newest_first
 from shelf_index.stores import Info, Store
-from shelf_index.stores.base import DiskFull, Unfinished
+from shelf_index.stores.base import REQUESTS_IN_FLIGHT, DiskFull, Unfinished
 from shelf_index.stores.folder import FolderStore
 
 logger = logging.getLogger(__name__)
@@ -24,6 +27,7 @@ LEASE = 300  # seconds for which a claim keeps publishers away
 WORK = 60  # of which a collector uses only these, which leaves room for slow requests and clocks that differ
 
 _BLOCK = 4096  # the least that a file takes of a disk
+_DIGEST = re.compile("[0-9a-f]{64}")
 _BLOB = re.compile(r"[^/_][^/]*/blobs/([0-9a-f]{64})/[^/]+")
 
 
@@ -66,7 +70,24 @@ def find_garbage(channel: Channel, keep: int, min_age: float) -> list[Garbage]:
         is_wanted = digest in named or digest[:SHORT_DIGEST] in state.held
         if not is_wanted and (old or digest in half_deleted or digest in let_go):
             found.append(Garbage(channel.name, digest, tuple(files), let_go.get(digest)))
+    if found:
+        _require_unclaimed(channel, state, {garbage.sha256 for garbage in found})
     return found
+
+
+def _require_unclaimed(channel: Channel, state: ChannelState, digests: set[str]) -> None:
+    """After a swap in the records, a release's true files look like garbage."""
+
+    def is_claimed_by(tag: str) -> bool:
+        for key in (channel.release_files.key(tag), f"{tag}/{MANIFEST}", f"{tag}/{LOCKS[0]}"):
+            stored = channel.store.read(key)
+            if stored and not digests.isdisjoint(_DIGEST.findall(stored.data.decode(errors="replace"))):
+                return True
+        return False
+
+    tags = [tag for tag, summary in state.releases.items() if not summary.retired]
+    with ThreadPoolExecutor(REQUESTS_IN_FLIGHT) as pool:
+        require_agreed(channel, state, compress(tags, pool.map(is_claimed_by, tags)))
 
 
 def old_builds(state: ChannelState, keep: int) -> list[Entry]:

@@ -11,6 +11,7 @@ from shelf_index.channel import Channel, Named
 from shelf_index.checks import CheckFiles, put_checks, read_check, stored_checks
 from shelf_index.kernels import encode_table
 from shelf_index.notify import Notify
+from shelf_index.pages.witnesses import require_agreed
 from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.merge import merge, part_of, wanted_wheels
 from shelf_index.state.records import Entry
@@ -24,6 +25,7 @@ def sync(
     target = Channel(store, source.channel.name, notify)
     part, known = part_of(source.state, source.name), target.read()
     releases = source.channel.release_files.get_all(source.state, part.tags)
+    require_agreed(source.channel, source.state, part.tags)
     entries = [*wanted_wheels(known, part), *part.built_assets()]
     for release in releases:
         own = known.releases.get(release.tag)

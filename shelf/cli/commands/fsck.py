@@ -10,6 +10,7 @@ from shelf.cli.options import Channels
 from shelf.config.settings import load_settings
 from shelf.releases.check_files import check_files
 from shelf_index.errors import Refused
+from shelf_index.pages.witnesses import HOW_TO_SETTLE
 
 
 def run(
@@ -34,5 +35,6 @@ def run(
             "blob": "Publish or sync damaged and missing files again",
             "check": "Run `shelf fsck --fix`, or for another shelf version's check `shelf sync --verify`",
         }
+        cures["bytes"] = HOW_TO_SETTLE
         hints = dict.fromkeys(cures.get(problem.split()[-1], "Run `shelf fsck --fix`") for problem in left)
         raise Refused(f"The store has {len(left)} problem{'s' * (len(left) > 1)}", ". ".join(hints))

@@ -15,6 +15,7 @@ from shelf.releases.dockerfile import dockerfile
 from shelf.releases.manage import find_release
 from shelf.releases.marked_lines import BEGIN, END, replace_marked
 from shelf_index.errors import Conflict
+from shelf_index.pages.witnesses import require_agreed
 
 
 def run(
@@ -32,6 +33,7 @@ def run(
     if release.retired or (release.withdrawn and named.name != release.tag):
         hint = "Take another release, or move the alias with `shelf release point`"
         raise Conflict(f"{release.tag} is {named.state.releases[release.tag].status}", hint)
+    require_agreed(named.channel, named.state, [release.tag])
     for caution in cautions(named.state, release):
         output.note(caution)
     base = base_url(settings)
