@@ -5,7 +5,7 @@ import json
 from functools import cache
 
 from shelf.evidence.metadata import serving
-from shelf.evidence.results import was_never_tried
+from shelf.evidence.results import CAUSE, was_never_tried
 from shelf.evidence.runner import LOAD_MINUTES
 from shelf.gpu import VENDORS
 from shelf.toolchains.base import SCRIPTS
@@ -52,8 +52,9 @@ def _spec(release: Release) -> bytes:
 def _describe(release: Release, wheel: Entry) -> dict[str, object]:
     """Where its toolchain can load no wheel, Docker may be unable to as well, and a load that fails only warns."""
     loads = [load for check in release.check or () for load in check.loads if load["sha256"] == wheel.sha256]
-    results = [(load["load"], load["detail"]) for load in loads]
-    results = results or [(result.status, result.detail) for result in wheel.evidence if result.kind == "load"]
+    results = [(load["load"], load["detail"], load.get(CAUSE)) for load in loads]
+    if not results:
+        results = [(each.status, each.detail, each.facts.get(CAUSE)) for each in wheel.evidence if each.kind == "load"]
     lenient = bool(results) and all(was_never_tried(*result) for result in results)
     skipped = sorted({glob.escape(path) for load in loads for path in load["skipped"]})
     described: dict[str, object] = {
