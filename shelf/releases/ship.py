@@ -6,7 +6,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from shelf.building.results import TEST_PHASES, CellResult
-from shelf.releases.create import Outcome, freeze, new_release
+from shelf.releases.create import Outcome, finish, freeze, new_release
 from shelf.releases.draft import Draft, Terms
 from shelf.releases.selection import one_for_each_python
 from shelf.releases.shipment import Part, Shipment
@@ -56,7 +56,7 @@ def release_all(shipment: Shipment, results: Sequence[CellResult], scratch: Path
     for part in shipment.parts:
         release = new_release(settings, part.tag, _files(part, results), order.note)
         if known := part.channel.already_released(release):
-            outcomes[part.tag] = Outcome(known, "exists", part.channel.add_release(known, part.included.uploads))
+            outcomes[part.tag] = Outcome(known, "exists", finish(part.channel, known, part.included.uploads))
             continue
         notify(f"Checking {part.tag}")
         drafts[part.tag] = draft = Draft(
