@@ -119,9 +119,10 @@ def _recognize(repository: Repository, commits: Sequence[Commit], made: dict[int
 
 def _write(repository: Repository, commit: Commit, words: bytes, old: Patch | None, scratch: Path) -> Patch:
     for line in repository.git("diff-tree", "-r", commit.parents[0], commit.id).splitlines():
-        if line.split()[1] == _GITLINK:
+        modes, _, name = line.partition("\t")
+        if modes.split()[1] == _GITLINK:
             raise Refused(
-                f"{commit} adds {line.partition(chr(9))[2]} as a submodule, which no patch can hold",
+                f"{commit} adds {name} as a submodule, which no patch can hold",
                 "Pin it under [[source.extra]], or commit its files without their .git",
             )
     text = words + diff_of(repository, commit)

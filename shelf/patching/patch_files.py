@@ -3,7 +3,9 @@
 import email.policy
 import email.utils
 import re
+import unicodedata
 from contextlib import suppress
+from email.headerregistry import HeaderRegistry
 from email.parser import HeaderParser
 from pathlib import Path
 
@@ -16,6 +18,8 @@ _DIFF_START = re.compile(rb"^(?:diff -|Index: |--- .*\n\+\+\+ )", re.MULTILINE)
 _CUT = re.compile(rb"^---[ \t]*\n", re.MULTILINE)  # a diffstat follows
 _LIKE_A_DIFF = re.compile(r"^(?=diff -|Index: |---|\+\+\+ |@@ |Binary files )", re.MULTILINE)
 _LONGEST_NAME = 52
+# People write these headers by hand, and the parser of addresses raises on some that git takes.
+_AS_TEXT = email.policy.default.clone(header_factory=HeaderRegistry(use_default_map=False))
 
 
 def introduction(patch: Patch) -> bytes:
@@ -32,7 +36,7 @@ def describe(patch: Patch, seconds: int) -> tuple[Author, str]:
     if not patch.file:
         return Author(date=date), f"Replace {patch_name(patch):.100}"
     text = introduction(patch).decode(errors="replace")
-    mail = HeaderParser(policy=email.policy.default).parsestr(text)
+    mail = HeaderParser(policy=_AS_TEXT).parsestr(text)
     subject = re.sub(r"^\s*\[PATCH[^]]*\]", "", str(mail.get("subject", ""))).strip()
     if not subject:
         return Author(date=date), f"{patch_name(patch)}\n\n{text}".strip()
@@ -40,8 +44,9 @@ def describe(patch: Patch, seconds: int) -> tuple[Author, str]:
         sent = email.utils.parsedate_to_datetime(str(mail.get("date", "")))
         if 1970 < sent.year < 2100:  # git takes no other
             date = email.utils.format_datetime(sent)
-    name, address = email.utils.parseaddr(str(mail.get("from", "")))
-    message = f"{subject}\n\n{text.partition(chr(10) * 2)[2]}".strip()
+    name, _, address = str(mail.get("from", "")).rpartition("<")
+    name, address = email.utils.unquote(name.strip()), address.partition(">")[0].strip()
+    message = f"{subject}\n\n{mail.get_payload()}".strip()
     if not re.search(r"\w", address):
         return Author(date=date), message
     return Author(name if re.search(r"\w", name) else address, address, date), message
@@ -66,5 +71,6 @@ def diff_of(repository: Repository, commit: Commit) -> bytes:
 
 
 def file_stem(subject: str) -> str:
-    words = re.findall(r"[a-z0-9_]+", subject.lower().removesuffix(".patch"))
+    plain = unicodedata.normalize("NFKD", subject).encode("ascii", "ignore").decode()
+    words = re.findall(r"[a-z0-9_]+", plain.lower().removesuffix(".patch"))
     return "-".join(words)[:_LONGEST_NAME].strip("-") or "change"

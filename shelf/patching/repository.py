@@ -156,6 +156,19 @@ class Repository:
         """git refuses if that would overwrite a file that it does not track."""
         self.git("checkout", "--quiet", "--no-overwrite-ignore", "-B", BRANCH, commit)
 
+    def cherry_pick(self, commit: str) -> bool:
+        """False if it has stopped at a conflict. One that changes nothing makes an empty commit."""
+        tracked = set(self.paths("ls-files"))
+        for name in self.paths("diff-tree", "-r", "--name-only", "--diff-filter=A", f"{commit}^", commit):
+            path = self._files / name
+            if name not in tracked and (path.is_file() or path.is_symlink()):  # git would overwrite an ignored one
+                raise Refused(f"a patch adds {name}, and {self.folder} has such a file of yours", "Move it away")
+        done = self.run("cherry-pick", "--keep-redundant-commits", "--cleanup=verbatim", commit)
+        if done.returncode and not self.conflicts():
+            cause = done.stderr.decode(errors="replace").strip()
+            raise Refused(f"git cherry-pick failed in {self.folder}: {cause}", "See `git status` there")
+        return done.returncode == 0
+
     def changed_paths(self, old: str, new: str) -> list[str]:
         return self.paths("diff-tree", "-r", "--name-only", old, new)
 

@@ -35,11 +35,11 @@ class Saved:
 def save(tree: EditTree, message: str | None, notify: Notify) -> Saved:
     """With a `message`, what is not committed becomes one more commit."""
     target, repository, state = tree.target(), tree.repository, tree.state
-    _require_at_rest(tree)
+    require_at_rest(tree)
     if message and repository.uncommitted():
         last = repository.make_commit(repository.working_tree(), "HEAD", message, repository.user())
         repository.git("reset", "--quiet", last)
-    _require_committed(tree)
+    require_committed(tree)
     head = repository.commit("HEAD")
     commits = own_commits(tree, head.id)
     _refuse_fixups(commits)
@@ -74,7 +74,7 @@ def save_pin(target: Target, pin: Mapping[str, str]) -> Saved:
     return _report(files, [], [])
 
 
-def _require_at_rest(tree: EditTree) -> None:
+def require_at_rest(tree: EditTree) -> None:
     repository = tree.repository
     if tree.state.stopped_on:
         raise Refused(f"{tree.shown} has stopped at a patch", f"Mend it, and then: {tree.going_on}")
@@ -90,7 +90,7 @@ def _require_at_rest(tree: EditTree) -> None:
         )
 
 
-def _require_committed(tree: EditTree) -> None:
+def require_committed(tree: EditTree) -> None:
     if changes := [line[3:] for line in tree.repository.uncommitted()]:
         more = f" and {len(changes) - 5} more" if len(changes) > 5 else ""
         raise Refused(

@@ -65,9 +65,13 @@ def go_on(tree: EditTree, target: Target) -> None:
         entry.commit = made[0 if made[0].parents == [state.stopped_on] else -1].id
     else:
         entry.fate = Fate.given_up
-    state.stopped_on = ""
-    with staging(repository) as stage:
-        _commit_the_rest(repository, stage, target, state)
+    state.stopped_on, mended = "", repository.resolve("HEAD")
+    try:
+        with staging(repository) as stage:
+            _commit_the_rest(repository, stage, target, state)
+    except BaseException:
+        repository.run("reset", "--quiet", "--merge", mended)  # so that --continue can be run again
+        raise
     tree.remember(state)
 
 
@@ -88,7 +92,7 @@ def _require_mended(tree: EditTree) -> None:
 
 
 def files_with_markers(repository: Repository, old: str, new: str) -> list[str]:
-    return repository.paths("diff-tree", "-r", "--name-only", "--diff-filter=M", "-S<<<<<<< HEAD", old, new)
+    return repository.paths("diff-tree", "-r", "--name-only", "--diff-filter=M", "-G^<<<<<<< ", old, new)
 
 
 def _commit_on_old_source(
@@ -110,7 +114,9 @@ def _commit_the_rest(repository: Repository, stage: Stage, target: Target, state
     for number, (entry, patch) in enumerate(zip(state.entries, target.patches, strict=True)):
         if entry.fate is Fate.waiting:
             head = repository.resolve("HEAD")
-            entry.fate = _commit(repository, stage, entry, patch, _date_of(state.entries, number))
+            # Of two patches that exclude each other, the second cannot match.
+            may_miss = patch.optional or bool(patch.when and (follows_a_condition or state.pin))
+            entry.fate = _commit(repository, stage, entry, patch, may_miss, _date_of(state.entries, number))
             # It may be there only through a patch that some builds go without.
             if entry.fate is Fate.in_source and state.pin and not follows_a_condition:
                 entry.fate = Fate.taken
@@ -122,7 +128,7 @@ def _commit_the_rest(repository: Repository, stage: Stage, target: Target, state
         follows_a_condition = follows_a_condition or bool(entry.commit and patch.when)
 
 
-def _commit(repository: Repository, stage: Stage, entry: Entry, patch: Patch, date: int) -> Fate:
+def _commit(repository: Repository, stage: Stage, entry: Entry, patch: Patch, may_miss: bool, date: int) -> Fate:
     """A diff that had a commit is merged: applied again, it could land twice. A replacement is made afresh."""
     if patch.file and entry.before:
         return _merge(repository, entry.before, patch.optional)
@@ -136,7 +142,7 @@ def _commit(repository: Repository, stage: Stage, entry: Entry, patch: Patch, da
         return Fate.in_source
     if entry.before and not patch.optional:
         return _merge(repository, entry.before, is_optional=False)
-    if patch.optional or patch.when:  # the second of two that exclude each other
+    if may_miss:
         return Fate.no_match
     if patch.file:
         repository.run("apply", "--reject", "--ignore-whitespace", stdin=read_diff(Path(patch.file)).text)
@@ -145,15 +151,11 @@ def _commit(repository: Repository, stage: Stage, entry: Entry, patch: Patch, da
 
 def _merge(repository: Repository, commit: str, is_optional: bool) -> Fate:
     head = repository.commit("HEAD")
-    done = repository.run("cherry-pick", "--keep-redundant-commits", "--cleanup=verbatim", commit)
-    if done.returncode and not repository.conflicts():
-        cause = done.stderr.decode(errors="replace").strip()
-        raise Refused(f"git cherry-pick failed in {repository.folder}: {cause}", "See `git status` there")
-    if done.returncode and is_optional:
+    if not repository.cherry_pick(commit):
+        if not is_optional:
+            return Fate.conflict
         repository.git("cherry-pick", "--abort")
         return Fate.no_match
-    if done.returncode:
-        return Fate.conflict
     if repository.commit("HEAD").tree == head.tree:
         repository.check_out(head.id)
         return Fate.taken

@@ -94,8 +94,7 @@ class EditTree:
     @property
     def shown(self) -> str:
         """Its path, as the user would type it."""
-        here = Path.cwd()
-        return os.path.relpath(self.folder) if self.folder.is_relative_to(here) else str(self.folder)
+        return os.path.relpath(self.folder) if Path.cwd() in self.folder.parents else str(self.folder)
 
     def command(self, verb: str, *flags: str) -> str:
         argv = ["shelf", verb, self._typed or self.state.typed]
@@ -171,7 +170,7 @@ class EditTree:
             yield
             return
         if self.folder.exists() and (not self.folder.is_dir() or any(self.folder.iterdir())):
-            raise UsageError(f"{self.shown} is neither empty nor a tree of `shelf edit`", "Choose another with --into")
+            raise UsageError(f"{self.shown} is neither empty nor a tree of `shelf edit`", "Pass another --into DIR")
         had_folder = self.folder.exists()
         try:
             self.repository.create()

@@ -124,6 +124,19 @@ def test_a_conflict_changes_nothing_until_each_is_mended(shelf, stopped, ending)
     assert "No file has changed" in shelf("edit", "demo", "--save").out
 
 
+def test_an_ignored_file_in_the_way_is_not_overwritten_and_the_bump_can_go_on(shelf):
+    release("v2", {"a.txt": text_with(at3="theirs"), ".gitignore": "*.gen\n"})
+    adding = "--- /dev/null\n+++ b/new.gen\n@@ -0,0 +1 @@\n+new\n"
+    recipe_with(files={"1.patch": diff_of(at3="ours"), "2.patch": ADDED, "3.patch": adding})
+    shelf("bump", "demo", code=1)
+    put(TREE, {"a.txt": text_with(at3="both"), "new.gen": "mine"})
+    git(TREE, "add", "--all")
+
+    assert "new.gen" in shelf("bump", "demo", "--continue", code=1).err and (TREE / "new.gen").read_text() == "mine"
+    (TREE / "new.gen").unlink()
+    assert list(changes(shelf("bump", "demo", "--continue", "--json")).values()) == ["rewritten", "kept", "kept"]
+
+
 def test_a_stopped_bump_can_be_given_up(shelf, stopped):
     shelf("edit", "demo", "--reset")
 

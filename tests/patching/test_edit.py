@@ -108,6 +108,22 @@ patches = [  # in this order
     assert files_in(TREE) == as_built(python="3.12")
 
 
+def test_a_header_as_people_write_it_gives_a_commit(shelf, save, upstream):
+    headers = {
+        "From: =?UTF-8?q?Ren=C3=A9?= <r@example.invalid>\nSubject: =?UTF-8?q?Caf=C3=A9?=\n\n": "René Café",
+        'From: "Porter, Ann" <a@example.invalid>\nSubject: Thé\nDate: Monday\n\nÇa.\n': "Porter, Ann Thé Ça.",
+        "From: <\nDate: 1 Jan 1900 00:00 +0000\nSubject: Old\nNo empty line.\n": "shelf Old No empty line.",
+        "Description: as Debian has it\n": "shelf 3.patch Description: as Debian has it",
+    }
+    files = {f"{n}.patch": header + diff_of(**{f"at{n * 10 + 4}": "x"}) for n, header in enumerate(headers)}
+    recipe_with(files=files)
+    shelf("edit", "demo")
+
+    log = git(TREE, "log", "--reverse", "-z", "--format=%an %B", "pinned..").strip("\0").split("\0")
+    assert [" ".join(entry.split()) for entry in log] == list(headers.values())
+    assert set(save().values()) == {"kept"}
+
+
 def test_an_amended_replacement_becomes_a_diff(opened, save):
     commit("Mend the end", {"b.txt": "B\n"}, "--amend")
 
@@ -228,7 +244,8 @@ def test_of_two_patches_that_exclude_each_other_either_can_be_edited(shelf, save
 
 def test_it_stops_at_a_patch_that_does_not_apply_and_goes_on_when_that_is_mended(shelf, save, upstream):
     stale = diff_of(at3="three", at30="thirty").replace(" line 29", " other")
-    recipe_with(files={"1.patch": f"Why.\n{stale}", "2.patch": TWO})
+    listed = 'patches = [{ file = "1.patch", when.python = ">=3" }, "2.patch"]\n'
+    recipe_with(listed, {"1.patch": f"Why.\n{stale}", "2.patch": TWO})
     assert "shelf edit demo --continue" in shelf("edit", "demo", code=1).err
     assert "stopped" in shelf("edit", "demo", "--save", code=1).err
     assert "a.txt.rej" in shelf("edit", "demo", "--continue", code=1).err
@@ -238,7 +255,7 @@ def test_it_stops_at_a_patch_that_does_not_apply_and_goes_on_when_that_is_mended
     shelf("edit", "demo", "--continue")
 
     assert "commits that are not saved" in shelf("edit", "demo").err
-    assert save() == {"1.patch": "rewritten", "2.patch": "kept"} and as_built() == files_in(TREE)
+    assert save() == {"1.patch": "rewritten", "2.patch": "kept"} and as_built(python="3.12") == files_in(TREE)
     assert RECIPE.with_name("1.patch").read_text().startswith("Why.\ndiff --git")
 
 
@@ -338,3 +355,22 @@ def test_a_build_of_the_tree_has_its_edits_and_upstreams_version_and_heeds_each_
 
     assert member(wheel_of(cell), "result") == text_with(at20="twenty") + "not committed\nv1\n"
     assert "??" in subprocess.check_output(["git", "status", "--porcelain", "new.h"], text=True)
+
+
+def test_edits_in_a_failed_builds_tree_become_a_patch(shelf, build):
+    write_source("upstream", "echo made >> b.txt; grep -q mended a.txt && cp a.txt out/result")
+    release("v1", {"a.txt": LINES, "b.txt": ""})
+    never = '{ files = "a.txt", old = "line 38", new = "never", when = { python = "<3" } }'
+    recipe_with(f'patches = ["one.patch", {never}]\n', {"one.patch": ONE})
+    cell = build(code=1)[0]["id"]
+    assert "no file of the source was edited" in shelf("edit", "demo", "--from", cell, "--save", code=1).err
+    shelf("shell", cell, "--", "sh", "-c", "sed -i 's/line 20/mended/' a.txt; touch new.h")
+
+    result = shelf("edit", "demo", "--from", cell, "--save", "-m", "Mend it")
+
+    assert "0001-mend-it.patch" in result.out and "Not taken, since a build may have made them: new.h" in result.err
+    assert (as_built()["a.txt"].decode(), as_built()["b.txt"]) == (text_with(at3="three", at20="mended"), b"")
+    assert "No file has changed" in shelf("edit", "demo", "--from", cell, "--save").out
+    release("v2", {"c.txt": ""})
+    shelf("bump", "demo")
+    assert "another source" in shelf("edit", "demo", "--from", cell, code=1).err
