@@ -1,6 +1,8 @@
 # Copy to .github/workflows/. Pushing a tag such as v0.5.18 builds what is missing, tests it and ships it.
 # The runners have shelf, a container engine and the store's credentials. shelf.toml is in the repository: it declares
 # the toolchain, its archs and its set. The shards hand on their objects through the store.
+# If shelf.toml has [signing], the secret SHELF_SIGNING_KEY holds the text of the .key file, or awskms:KEY. shelf keeps
+# it from the compiles, and only the steps that write to the store get it.
 name: release
 on:
   push:
@@ -43,6 +45,7 @@ jobs:
         env:
           CELLS: ${{ matrix.only }}
           SHARD: ${{ matrix.shard }}
+          SHELF_SIGNING_KEY: ${{ secrets.SHELF_SIGNING_KEY }}
 
   build:
     needs: [plan, shard]
@@ -60,6 +63,7 @@ jobs:
       - run: shelf build --plan plan.json --only "$CELLS"
         env:
           CELLS: ${{ matrix.only }}
+          SHELF_SIGNING_KEY: ${{ secrets.SHELF_SIGNING_KEY }}
 
   ship:
     needs: [plan, build]
@@ -71,4 +75,6 @@ jobs:
         with: { name: plan }
       # It takes the plan's wheels, runs their GPU tests and suites, and takes the set through the gate.
       - run: shelf ship "$GITHUB_REF_NAME" --plan plan.json --json > shipped.json
+        env:
+          SHELF_SIGNING_KEY: ${{ secrets.SHELF_SIGNING_KEY }}
       - run: jq -r '.releases[].tag' shipped.json | xargs -n 1 shelf release notes >> "$GITHUB_STEP_SUMMARY"

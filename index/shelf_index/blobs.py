@@ -10,17 +10,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from shelf_index.errors import StoreError
+from shelf_index.errors import Damaged
 from shelf_index.json_input import parse_json
 from shelf_index.kernels import KernelTable, decode_table, encode_table
 from shelf_index.state.records import DebugFile, Entry
 from shelf_index.stores import ConditionFailed, Store
-from shelf_index.stores.base import sha256_of
+from shelf_index.stores.base import PRIVATE, SIGNATURE, sha256_of
 from shelf_index.stores.retry import attempts
 
 METADATA = ".metadata"  # PEP 658
 RECORD = ".build.json"
 KERNELS = ".kernels.json.gz"  # no state names it: a wheel that an earlier shelf published has none
+TRAIL = ".trail.zip"  # all that it takes to build it again
+PROVENANCE, VOUCHER, RESULT = f".provenance{SIGNATURE}", f".voucher{SIGNATURE}", f".result{SIGNATURE}"
+
+BUILD_LOGS = f"{PRIVATE}file-logs/"  # laid out as the blobs are. A build can print what nobody else may read
 
 _TAIL = 1 << 16  # of a wheel: enough for a small one's list of members and its .dist-info
 _FSCK_HINT = "Run `shelf fsck`, and publish the file again"
@@ -36,10 +40,23 @@ class Upload:
     record: bytes | None = None
     debug: Mapping[str, Path] = field(default_factory=dict)  # the files of `entry.debug`, by build id
     kernels: KernelTable | None = None
+    attached: Mapping[str, bytes] = field(default_factory=dict)  # more small files, by suffix
+    log: bytes | None = None  # of its build, gzipped
 
     @property
     def build_record(self) -> dict[str, Any] | None:
         return dict(parse_json(self.record)) if self.record else None
+
+    def sidecars(self) -> dict[str, bytes]:
+        """Its small files, by suffix."""
+        files = {}
+        if self.metadata is not None:
+            files[METADATA] = self.metadata
+        if self.record is not None:
+            files[record_suffix(self.entry)] = self.record
+        if self.kernels is not None:
+            files[KERNELS] = encode_table(self.kernels)
+        return files | dict(self.attached)
 
     def put(self, store: Store, channel: str) -> bool:
         """Does only what is missing. True if it mended a stored copy that was damaged."""
@@ -48,12 +65,10 @@ class Upload:
         for file in self.entry.debug:
             if file.build_id in self.debug:
                 put_file(store, key + file.suffix, self.debug[file.build_id], file.sha256)
-        if self.metadata is not None:
-            put_small(store, key + METADATA, self.metadata)
-        if self.record is not None:
-            put_small(store, key + record_suffix(self.entry), self.record)
-        if self.kernels is not None:
-            put_small(store, key + KERNELS, encode_table(self.kernels))
+        for suffix, data in self.sidecars().items():
+            put_small(store, key + suffix, data)
+        if self.log is not None:
+            put_small(store, build_log_key(channel, self.entry), self.log)
         return mended
 
 
@@ -83,11 +98,19 @@ def put_small(store: Store, key: str, data: bytes) -> None:
 
 
 def record_suffix(entry: Entry) -> str:
-    """Two builds can give the very same asset, so each has a record of its own."""
+    return of_the_build(entry, RECORD)
+
+
+def of_the_build(entry: Entry, suffix: str) -> str:
+    """Two builds can give the very same asset, so each has its own of the files that say how."""
     if entry.kind != "asset":
-        return RECORD
+        return suffix
     build = sha256_of([(entry.key or "").encode()])
-    return f".{build[:12]}{RECORD}"
+    return f".{build[:12]}{suffix}"
+
+
+def build_log_key(channel: str, entry: Entry) -> str:
+    return BUILD_LOGS + entry.path(channel) + of_the_build(entry, ".log.gz")
 
 
 def sidecars(entry: Entry) -> list[str]:
@@ -108,7 +131,7 @@ def read_sidecar(store: Store, channel: str, entry: Entry, suffix: str) -> bytes
     key = entry.path(channel) + suffix
     stored = store.read(key)
     if stored is None:
-        raise StoreError(f"{key} is missing from {store.location}", _FSCK_HINT)
+        raise Damaged(f"{key} is missing from {store.location}", _FSCK_HINT)
     if suffix == METADATA and sha256_of([stored.data]) != entry.metadata_sha256:
         raise damaged(store, key)
     return stored.data
@@ -166,8 +189,8 @@ def open_zip(store: Store, channel: str, entry: Entry) -> Iterator[zipfile.ZipFi
         raise damaged(store, key) from error
 
 
-def damaged(store: Store, key: str) -> StoreError:
-    return StoreError(f"{key} in {store.location} is damaged", _FSCK_HINT)
+def damaged(store: Store, key: str) -> Damaged:
+    return Damaged(f"{key} in {store.location} is damaged", _FSCK_HINT)
 
 
 class _Ranges(io.RawIOBase):

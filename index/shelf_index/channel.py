@@ -76,6 +76,7 @@ class Channel:
         self._uploads: dict[tuple[str, str | None], blobs.Upload] = {}  # being added, by digest and build key
         self._compared: Comparison | None = None  # the last: a release's page, its alias's and `ship` all ask for it
         self.release_files = ReleaseFiles(store, self.name)
+        self.unbelieved: frozenset[str] = frozenset()  # the tags from whose records nothing may be derived
         self.recovered: Recovered | None = None  # what `read` last gave in place of a lost or rolled-back state
 
     def read(self) -> ChannelState:
@@ -177,11 +178,15 @@ class Channel:
                 break
         return state
 
-    def add_files(self, uploads: Sequence[blobs.Upload], change: Change) -> ChannelState:
+    def add_files(
+        self, uploads: Sequence[blobs.Upload], change: Change, then: Callable[[], None] | None = None
+    ) -> ChannelState:
         def put_blobs() -> None:
             for upload in uploads:
                 if upload.put(self.store, self.name):
                     self._notify(f"Mended the store's damaged copy of {upload.entry.filename}")
+            if then:
+                then()
 
         local = {(upload.entry.sha256, upload.entry.key): upload for upload in uploads}
         self._uploads.update(local)
@@ -233,8 +238,13 @@ class Channel:
             releases.require_same(known, release, (state or self.read()).releases)
         return known
 
-    def add_release(self, release: Release, uploads: Sequence[blobs.Upload] = ()) -> ChannelState:
-        """`uploads` are its files that the channel lacks. If the release exists, this finishes what a run left."""
+    def add_release(
+        self, release: Release, uploads: Sequence[blobs.Upload] = (), sign: Callable[[], None] | None = None
+    ) -> ChannelState:
+        """`uploads` are its files that the channel lacks. If the release exists, this finishes what a run left.
+
+        `sign` is called once all its files are in the store, and before its tag is taken.
+        """
         uploads = [upload for upload in uploads if upload.entry in release.files]
 
         def change(state: ChannelState) -> ChannelState:
@@ -246,7 +256,7 @@ class Channel:
                         raise Conflict(f"{entry.filename} has just been yanked or collected", "Run the command again")
             return releases.add_release(state, known or replace(release, format=FORMAT))
 
-        return self.add_files(uploads, change)
+        return self.add_files(uploads, change, sign)
 
     def attach(self, entry: Entry, data: bytes, suffix: str) -> str:
         """Keeps a log or a report beside a file, for as long as that and as public. Gives its path in the store."""

@@ -40,6 +40,10 @@ class StoreError(ShelfError):
     exit_code = 4
 
 
+class Damaged(StoreError):
+    """A stored file is missing, or is not what it must be."""
+
+
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
     """A hint with the nearest known name, or with the names there are."""
     names = {name.lower(): name for name in sorted(known)}

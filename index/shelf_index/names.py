@@ -71,6 +71,11 @@ def parse_tag(name: str) -> Tag:
     return Tag(match["channel"], match["number"], int(match["revision"] or 0))
 
 
+def statement_key(tag: str) -> str:
+    """Where a release's signed statement lies."""
+    return f"{tag}/release.dsse.json"
+
+
 def next_revision(name: str, taken: Container[str]) -> str:
     tag = parse_tag(name)
     revision = max(2, tag.revision + 1)

@@ -95,7 +95,8 @@ class _Recovery:
     def with_fate(self, release: Release) -> Release:
         key = f"{release.tag}/index.html"
         if summary := self.kept(key, Summary):
-            return replace(release, base_url=summary.base_url, withdrawn=summary.withdrawn, retired=summary.retired)
+            fate = {name: getattr(summary, name) for name in ("base_url", "withdrawn", "retired", "signed_by")}
+            return replace(release, **fate)
         page = self._store.read(key)
         if page is None:
             self.losses.append(f"whether {release.tag} was withdrawn or retired")

@@ -11,14 +11,31 @@ import msgspec
 from msgspec.structs import replace
 
 from shelf_index import blobs
-from shelf_index.errors import StoreError
+from shelf_index.errors import Damaged
 from shelf_index.json_input import checked_json, parse_json
-from shelf_index.names import is_tag, parse_tag
+from shelf_index.names import is_tag, parse_tag, statement_key
 from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.formats import format_of_manifest
 from shelf_index.state.records import Entry, Release
 from shelf_index.stores import ConditionFailed, Store
 from shelf_index.stores.base import REQUESTS_IN_FLIGHT, sha256_of
+
+
+class _Envelope(msgspec.Struct):
+    payload: bytes
+
+
+class _Companion(msgspec.Struct):
+    name: str
+
+
+class _Claim(msgspec.Struct):
+    release: dict[str, Any]
+    byproducts: list[_Companion]
+
+
+class _Statement(msgspec.Struct):
+    predicate: _Claim
 
 
 class ReleaseFiles:
@@ -34,10 +51,8 @@ class ReleaseFiles:
         """A release that the state has, with what has become of it."""
         release, summary = state.unfiled.get(tag) or self.stored(tag), state.releases[tag]
         if release is None:
-            raise StoreError(
-                f"{self.key(tag)} is missing from {self._store.location}", "Restore it, or sync the release"
-            )
-        fate = {"withdrawn": summary.withdrawn, "retired": summary.retired, "generation": summary.generation}
+            raise Damaged(f"{self.key(tag)} is missing from {self._store.location}", "Restore it, or sync the release")
+        fate = {name: getattr(summary, name) for name in Release.FATE}
         return replace(release, base_url=summary.base_url, **fate)
 
     def get_all(self, state: ChannelState, tags: Iterable[str]) -> list[Release]:
@@ -50,13 +65,13 @@ class ReleaseFiles:
             return self._read[tag]
         try:
             if stored := self._store.read(self.key(tag)):
-                self._read[tag] = msgspec.json.decode(checked_json(stored.data), type=Release)
+                self._read[tag] = _of_tag(msgspec.json.decode(checked_json(stored.data), type=Release), tag)
                 return self._read[tag]
             manifest = self._store.read(f"{tag}/manifest.json")
-            return self._from_manifest(parse_json(manifest.data)) if manifest else None
+            return self._as_signed(self._from_manifest(parse_json(manifest.data))) if manifest else None
         except (ValueError, KeyError, TypeError, msgspec.DecodeError) as error:
             hint = "Restore it from a backup, or move it away and run `shelf fsck --fix`"
-            raise StoreError(f"{self.key(tag)} in {self._store.location} is damaged: {error}", hint) from error
+            raise Damaged(f"{self.key(tag)} in {self._store.location} is damaged: {error}", hint) from error
 
     def forget(self, tag: str) -> None:
         """For a process that outlives the mending of a file."""
@@ -74,7 +89,7 @@ class ReleaseFiles:
 
     def file(self, releases: Iterable[Release]) -> None:
         def write(release: Release) -> None:
-            data = msgspec.json.encode(replace(release, withdrawn=None, retired=None, generation=0))
+            data = msgspec.json.encode(replace(release, **Release.FATE))
             with suppress(ConditionFailed):  # another writer has filed it
                 self._store.write(self.key(release.tag), data)
 
@@ -90,6 +105,27 @@ class ReleaseFiles:
         files = tuple(self._entry(file, requirements) for file in manifest["files"])
         return replace(msgspec.convert(fields, Release), files=files, format=format_of_manifest(manifest))
 
+    def signed_companions(self, tag: str) -> list[str]:
+        claim = self._claim(tag)
+        return [companion.name for companion in claim.byproducts] if claim else []
+
+    def _as_signed(self, release: Release) -> Release:
+        """A manifest lacks some of what a signature covers."""
+        claim = self._claim(release.tag)
+        signed = msgspec.convert(claim.release | {"base_url": release.base_url}, Release) if claim else release
+        return signed if (signed.tag, signed.content) == (release.tag, release.content) else release
+
+    def _claim(self, tag: str) -> _Claim | None:
+        """What its statement says. Only a reader that trusts a key can check that."""
+        stored = self._store.read(statement_key(tag))
+        if stored is None:
+            return None
+        try:
+            envelope = msgspec.json.decode(checked_json(stored.data), type=_Envelope)
+            return msgspec.json.decode(checked_json(envelope.payload), type=_Statement).predicate
+        except (ValueError, msgspec.DecodeError) as error:
+            raise blobs.damaged(self._store, statement_key(tag)) from error
+
     def _entry(self, described: dict[str, Any], requirements: str) -> Entry:
         fields = {name: value for name, value in described.items() if name in Entry.__struct_fields__}
         fields["debug"] = [{name: file[name] for name in file if name != "path"} for file in fields.get("debug", ())]
@@ -98,6 +134,12 @@ class ReleaseFiles:
         line = next((line for line in requirements.splitlines() if line.endswith(entry.sha256)), "")
         pythons = tuple(f"cp3{minor}" for minor in re.findall(r'python_version == "3\.(\d+)"', line))
         return replace(entry, only_for=pythons) if entry.kind == "dependency" else entry
+
+
+def _of_tag(release: Release, tag: str) -> Release:
+    if release.tag != tag:
+        raise ValueError(f"it is that of {release.tag}")
+    return release
 
 
 def with_metadata(store: Store, channel: str, entry: Entry) -> Entry:

@@ -11,6 +11,7 @@ from shelf.building.machine import Machine
 from shelf.building.plan.cell import Cell
 from shelf.building.plan.rebuilds import forget_rebuild
 from shelf.building.publish.delivery import Delivery
+from shelf.building.publish.trail import trail_of
 from shelf.building.results import CellResult, Report
 from shelf.building.reuse.builds import Compiled, Stored, compiled_folder
 from shelf.building.run import Run
@@ -97,11 +98,13 @@ class Pipeline:
         delivery = Delivery(self._request, channel, cells, dependencies, result, gpus, scratch, log)
         if isinstance(found, Stored) and found.serves(first) and found.fits(cells):
             delivery.reuse(found)
-        elif isinstance(found, Stored):
+            return
+        trail = trail_of(first, run.settings.root)
+        if isinstance(found, Stored):
             log.enter("download", found.entry.filename)
-            delivery.deliver(found.download(scratch / "stored"), run.sources, is_new=found.channel.name != channel.name)
+            delivery.deliver(found.download(scratch / "stored"), run.sources, trail, found.channel.name != channel.name)
         else:
-            delivery.deliver(found or self._compile(cells, scratch), run.sources, is_new=True)
+            delivery.deliver(found or self._compile(cells, scratch), run.sources, trail, is_new=True)
 
     def _compile(self, cells: list[Cell], scratch: Path) -> Compiled:
         """Other channels find what it leaves, or share its failure."""

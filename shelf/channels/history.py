@@ -8,6 +8,8 @@ from contextlib import suppress
 
 from pydantic import BaseModel, TypeAdapter
 
+from shelf.signing.notes import Note
+from shelf.signing.trust import Unsigned
 from shelf_index.stores import ConditionFailed, Store
 from shelf_index.stores.base import PRIVATE
 from shelf_index.stores.retry import attempts
@@ -44,7 +46,7 @@ def remember_build(store: Store, channel: str, recipe: str, build: PastBuild) ->
         if build in builds:
             return
         with suppress(ConditionFailed):
-            store.write(key, _BUILDS.dump_json([build, *builds][:_MOST_KEPT]), replaces=etag)
+            store.write(key, Note(store, key).sealed(_BUILDS.dump_json([build, *builds][:_MOST_KEPT])), replaces=etag)
             return
 
 
@@ -53,7 +55,10 @@ def _read(store: Store, key: str) -> tuple[list[PastBuild], str | None]:
     if stored is None:
         return [], None
     try:
-        return _BUILDS.validate_json(stored.data), stored.etag
+        return _BUILDS.validate_json(Note(store, key).believed(stored.data)), stored.etag
+    except Unsigned as error:
+        logger.debug("%s, so only each wheel's own key counts", error.message)
+        return [], stored.etag
     except ValueError:
         logger.warning("%s is damaged, so some wheels may be built again", key)
         return [], stored.etag

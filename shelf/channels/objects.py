@@ -1,7 +1,7 @@
 """Compiler cache entries in the store, so that a builder with a cold cache starts from the last build's.
 
 Each recipe and channel has a folder. It holds entries, named by their sha256, and for each Python a list of those that
-its newest build used. Nothing here is trusted: what does not match its list is a miss.
+its newest build used. What does not match its list is a miss, and where keys are trusted the list is signed.
 """
 
 import hashlib
@@ -14,6 +14,8 @@ from typing import Annotated
 
 from pydantic import StringConstraints, TypeAdapter
 
+from shelf.signing.notes import Note, unchecked
+from shelf.signing.trust import Unsigned
 from shelf.support.hashing import file_digest
 from shelf_index.blobs import put_file, put_small
 from shelf_index.stores import Info, Store
@@ -37,7 +39,7 @@ class StoredObjects:
         self.lists: dict[str, Entries] = {}  # by Python
         for name in sorted(self._present):
             if name.endswith(_LIST):
-                self.lists[name.removesuffix(_LIST)] = _read_list(store, self._folder + name)
+                self.lists[name.removesuffix(_LIST)] = _read_list(store, self._folder + name, must_be_signed=True)
 
     def download(self, wanted: Mapping[str, Path]) -> None:
         """`wanted` has a place for each sha256."""
@@ -54,7 +56,8 @@ class StoredObjects:
 
     def keep_list(self, python: str, entries: Entries) -> None:
         if entries != self.lists.get(python, {}):
-            put_small(self._store, f"{self._folder}{python}{_LIST}", _ENTRIES.dump_json(entries))
+            note = Note(self._store, f"{self._folder}{python}{_LIST}")
+            put_small(self._store, note.key, note.sealed(_ENTRIES.dump_json(entries)))
 
     def _download(self, sha256: str, path: Path) -> None:
         if sha256 not in self._present:
@@ -85,14 +88,21 @@ def old_objects(store: Store, channel: str, min_age: float) -> list[Info]:
         if info.key.endswith(_LIST):
             folder = info.key.rpartition("/")[0]
             wanted.add(info.key)
-            wanted.update(f"{folder}/{sha256}" for sha256 in _read_list(store, info.key).values())
+            wanted.update(f"{folder}/{sha256}" for sha256 in _read_list(store, info.key, must_be_signed=False).values())
     return [info for info in files if info.key not in wanted and time.time() - info.modified >= min_age]
 
 
-def _read_list(store: Store, key: str) -> Entries:
+def _read_list(store: Store, key: str, *, must_be_signed: bool) -> Entries:
     stored = store.read(key)
+    if stored is None:
+        return {}
     try:
-        return _ENTRIES.validate_json(stored.data) if stored else {}
+        return _ENTRIES.validate_json(
+            Note(store, key).believed(stored.data) if must_be_signed else unchecked(stored.data)
+        )
+    except Unsigned as error:
+        logger.warning("%s, so its units are compiled again", error.message)
+        return {}
     except ValueError:
         logger.warning("%s is damaged, so its units are compiled again", key)
         return {}

@@ -1,5 +1,6 @@
 """Checks wheels and publishes them to a channel."""
 
+import dataclasses
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,13 +16,17 @@ from shelf.channels.names import split_channel, stored_channel
 from shelf.channels.payloads import Contents
 from shelf.channels.stamping import conflict_over_name, stamped_copy
 from shelf.channels.store import absence
+from shelf.channels.trails import Trail
 from shelf.channels.user import current_user
+from shelf.signing.files import signed_uploads
+from shelf.signing.provenance import Making
+from shelf.signing.trust import require_key
 from shelf.wheels.kernels.table import kernel_table
 from shelf.wheels.record import BuildRecord
 from shelf.wheels.report import WheelReport
 from shelf.wheels.scan import scan_wheel
 from shelf.wheels.verify import require_sound
-from shelf_index.blobs import Upload
+from shelf_index.blobs import TRAIL, Upload, of_the_build
 from shelf_index.channel import Channel, Entry, Evidence, Require, now
 from shelf_index.errors import Refused, UsageError
 from shelf_index.notify import Notify, silent
@@ -29,9 +34,20 @@ from shelf_index.state import changes
 from shelf_index.state.evidence import with_evidence
 from shelf_index.state.records import DebugFile
 from shelf_index.stores import Store
+from shelf_index.stores.base import sha256_of
 
 # PEP 508's names. Any other could read as an option in a requirements file: `_r` normalises to `-r`.
 _FILENAME = re.compile(r"[A-Za-z0-9](?:[\w.]*[A-Za-z0-9])?-[\w.+!-]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Built:
+    """What a build adds to its files."""
+
+    record: BuildRecord
+    trail: Trail
+    plan: str
+    log: bytes | None
 
 
 @dataclass(frozen=True)
@@ -49,19 +65,40 @@ def publish_report(
     unused: Sequence[str] = (),
     debug: Mapping[DebugFile, Path] | None = None,
     require: Require | None = None,
+    built: Built | None = None,
 ) -> Entry:
     """Publishes a wheel that has been verified, with the debug files that were split from it."""
     upload = upload_of(report, evidence, unused=unused, debug=debug, arch=split_channel(channel)[1])
-    return Channel(store, channel).publish(upload, require)[0]
+    target = Channel(store, channel)
+    return target.publish(_completed(target, [upload], built)[0], require)[0]
 
 
-def publish_assets(store: Store, channel: str, paths: Sequence[Path], record: BuildRecord) -> list[Entry]:
+def publish_assets(
+    store: Store, channel: str, paths: Sequence[Path], record: BuildRecord, built: Built | None = None
+) -> list[Entry]:
     """Publishes the files of one build of an asset recipe. They become that recipe's current ones."""
     uploads = []
     for path in paths:
         entry = _built(asset_entry(path), record)
         uploads.append(Upload(entry, path, record=record.model_dump_json(indent=2).encode()))
-    return Channel(store, channel).publish_assets(uploads)
+    target = Channel(store, channel)
+    return target.publish_assets(_completed(target, uploads, built))
+
+
+def _completed(channel: Channel, uploads: Sequence[Upload], built: Built | None) -> list[Upload]:
+    """With their trail, their log and their signatures."""
+    if built is None:
+        return signed_uploads(channel, uploads, current_user())
+    trail, project = built.trail.packed(), built.trail.facts.project
+    with_trails = []
+    for upload in uploads:
+        attached = {of_the_build(upload.entry, TRAIL): trail}
+        with_trails.append(dataclasses.replace(upload, attached=attached, log=built.log))
+    materials = {name: sha256_of([content]) for name, content in built.trail.files.items()}
+    making = Making(
+        built.record, built.plan, materials, project.commit if project else None, bool(project and project.has_changes)
+    )
+    return signed_uploads(channel, with_trails, current_user(), making)
 
 
 def asset_entry(path: Path) -> Entry:
@@ -75,8 +112,8 @@ def asset_entry(path: Path) -> Entry:
 
 
 def publish_file(store: Store, channel: str, path: Path, by: str | None = None, *, jit: bool = False) -> Published:
-    """`by` is the name of the token that sent it."""
-    return publish_files(store, channel, [path], by=by, jit=jit)[0]
+    """`by` is the name of the token that sent it. It stays unsigned: a writer to the store can make a token."""
+    return publish_files(store, channel, [path], by=by, jit=jit, sign=False)[0]
 
 
 def publish_files(
@@ -90,6 +127,7 @@ def publish_files(
     *,
     jit: bool = False,
     stamp_in: Path | None = None,
+    sign: bool = True,
 ) -> list[Published]:
     """Checks every file against the channel's arch, and publishes none unless all pass.
 
@@ -98,6 +136,8 @@ def publish_files(
     """
     target = Channel(store, stored_channel(store, channel), notify)
     state = target.read()  # a store that cannot be reached is reported before gigabytes are read
+    if sign:
+        require_key(store, "publish")
     arch, is_new = split_channel(channel)[1], not state.generation
     uploads, planned = [], state
     for path in dict.fromkeys(paths):
@@ -117,6 +157,8 @@ def publish_files(
         raise refusal
     if is_new and (notice := absence(store, target.name)):
         notify(f"{notice}. Starting a new channel")
+    if sign:
+        uploads = signed_uploads(target, uploads, current_user())
     results = {}
     for upload in sorted(uploads, key=_rank):
         results[upload.path] = Published(*target.publish(upload))

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from shelf.channels.listing import channels
 from shelf.channels.selectors import called, is_version
+from shelf.signing.releases import judged_state
+from shelf.signing.trust import keyring_of
 from shelf_index.accounts.soundness import Soundness, judge_of
 from shelf_index.channel import Channel, ChannelState, Entry
 from shelf_index.stores import Store
@@ -29,7 +31,7 @@ def search(store: Store, text: str) -> list[Found]:
         entries = list(_matching([*state.wheels(), *state.built_assets(), *state.released.values()], text.strip()))
         if not entries:
             continue
-        state = channel.with_terms(state)
+        state = judged_state(channel, channel.with_terms(state), state.holders(entries) if keyring_of(store) else ())
         judge = judge_of(state)
         holders: dict[str, dict[str, Soundness]] = {entry.short_digest: {} for entry in entries}
         for tag in state.tags:

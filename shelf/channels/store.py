@@ -1,6 +1,7 @@
 """Opens the configured store, and finds what a name stands for in it."""
 
 import logging
+import os
 from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
@@ -8,7 +9,8 @@ from weakref import WeakKeyDictionary
 
 from shelf.channels.names import stored_name
 from shelf.config.settings import Settings
-from shelf.support.secrets import scrub
+from shelf.signing.trust import hold_to
+from shelf.support.secrets import SIGNING_KEY, scrub
 from shelf_index.channel import Named, channel_exists, list_channels, look_up, unknown_name
 from shelf_index.channel_list import NoChannelList
 from shelf_index.errors import ShelfError, UsageError
@@ -26,6 +28,10 @@ def open_store(settings: Settings) -> Store:
     if settings not in _OPEN:
         store = _open_address(settings.store) if _is_address(settings.store) else open_location(settings.store)
         store.is_expected = _is_the_projects_own(settings)
+        if settings.keys:
+            hold_to(store, settings.keys)
+        elif os.environ.get(SIGNING_KEY, "").strip():
+            logger.warning("%s is set, but shelf.toml has no [signing], so nothing is signed", SIGNING_KEY)
         _OPEN[settings] = store
     return _OPEN[settings]
 

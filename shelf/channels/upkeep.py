@@ -8,12 +8,14 @@ from shelf.channels.addresses import base_url
 from shelf.channels.objects import OBJECTS, old_objects
 from shelf.channels.store import find, open_store, require_writable
 from shelf.config.settings import Settings, load_settings
+from shelf.signing.releases import judged_state, require_signed
 from shelf_index.channel import Channel, Entry, list_channels
 from shelf_index.channel_list import CHANNEL_LIST, is_list_right, refresh_channel_list
 from shelf_index.checks import CheckFiles, put_checks
 from shelf_index.errors import UsageError
+from shelf_index.names import statement_key
 from shelf_index.notify import Notify
-from shelf_index.state.channel_state import FORMAT
+from shelf_index.state.channel_state import FORMAT, in_order
 from shelf_index.state.records import Summary
 from shelf_index.stores import Info, Store
 from shelf_index.stores.base import Unfinished
@@ -38,6 +40,7 @@ def check_store(
     findings = _check_channel_list(store, notify, fix=fix) if channels else {}
     for channel in channels:
         notify(f"Checking {channel.name}")
+        unsigned = _unsigned_releases(channel, notify)
         found = left = fsck.check(channel, address, quick=quick)
         if fix and (found or channel.read().format < FORMAT):
             for loss in fsck.fix(channel, found, address):
@@ -46,7 +49,20 @@ def check_store(
         if not any(finding.problem.endswith(("state", "release", "bytes")) for finding in left):
             mended = _add_checks(channel, left, check_files, notify, fix=fix)
             left = [finding for finding in left if finding.key not in mended]
-        findings |= dict.fromkeys(found, True) | dict.fromkeys(left, False)
+        findings |= dict.fromkeys(found, True) | dict.fromkeys([*left, *unsigned], False)
+    return findings
+
+
+def _unsigned_releases(channel: Channel, notify: Notify) -> list[fsck.Finding]:
+    """They are then left as they are. A retired one is no finding, since it cannot be signed."""
+    state = channel.read()
+    summaries = judged_state(channel, state, state.tags).releases
+    channel.unbelieved = frozenset(tag for tag, summary in summaries.items() if summary.doubt)
+    findings = []
+    for tag in in_order(channel.unbelieved):
+        if not summaries[tag].retired:
+            notify(summaries[tag].doubt)
+            findings.append(fsck.Finding(statement_key(tag), "not signed"))
     return findings
 
 
@@ -131,6 +147,8 @@ def sync_stores(
     wanted = [find(origin, name) for name in names or list_channels(origin)]
     if not wanted:
         raise UsageError(f"Nothing is published in {origin.location}", "FROM comes first, then TO")
+    for named in wanted:
+        require_signed(named)
     base = base_url(settings)
     return {named.name: sync(named, destination, base, check_files, notify, verify=verify) for named in wanted}
 

@@ -19,8 +19,10 @@ from shelf.cli import output, progress
 from shelf.cli.build_options import INTERRUPTED, Executor
 from shelf.config.settings import Settings
 from shelf.gpu import detect_gpus
+from shelf.signing.trust import lacks_key
 from shelf.sources.cache import SourceCache
 from shelf.support.locks import using
+from shelf.support.secrets import SIGNING_KEY
 from shelf.toolchains.environments import Environments
 from shelf_index.errors import UsageError
 
@@ -34,6 +36,15 @@ def new_run(settings: Settings, request: Request, only: Sequence[str], offline: 
 def saved_run(settings: Settings, file: Path, only: Sequence[str], offline: bool) -> Run:
     sources = SourceCache(settings.cache, offline)
     return Run(settings, sources, saved.restore(settings, saved.read(file), only, sources, output.note))
+
+
+def as_trial_without_key(run: Run) -> Run:
+    if not (run.plan.request.publish and lacks_key(run.store)):
+        return run
+    output.note(
+        f"There is no signing key here, so this is a trial: it publishes nothing. To publish, set {SIGNING_KEY}"
+    )
+    return run.with_request(publish=False)
 
 
 def carry_out(run: Run, executor: Executor, jobs: int | None) -> list[CellResult]:

@@ -22,7 +22,19 @@ def duration(text: str | float) -> float:
 
 # These can work on a store that is only an address. Any other command is stopped before it begins.
 _READING = (
-    *("identify", "find", "check", "list", "url", "debuginfo", "logs", "fetch", "outdated", "github export"),
+    *(
+        "identify",
+        "find",
+        "check",
+        "list",
+        "url",
+        "debuginfo",
+        "logs",
+        "fetch",
+        "outdated",
+        "github export",
+        "reproduce",
+    ),
     *(f"release {name}" for name in ("list", "show", "diff", "notes", "dockerfile", "verify", "sbom")),
     "publish",  # to another index. For a channel it asks by itself
 )
@@ -67,9 +79,11 @@ def _image_name(text: str | None) -> str | None:
     return text and text.strip()
 
 
-Image = Annotated[
-    str | None, typer.Option("--image", metavar="IMAGE", help="The image to check.", callback=_image_name)
-]
+def image_option(help: str) -> Any:
+    return typer.Option("--image", metavar="IMAGE", help=help, callback=_image_name)
+
+
+Image = Annotated[str | None, image_option("The image to check.")]
 
 
 def toolchain_option(help: str) -> Any:

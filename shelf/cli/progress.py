@@ -54,7 +54,7 @@ def showing(cells: Sequence[str]) -> Iterator[Report]:
         ids = event.cells if isinstance(event, Step) else [event.id]
         with lock:
             for cell in ids:
-                rows[cell].update(event)
+                rows.setdefault(cell, _Row()).update(event)
             if not is_live:
                 _print_line(ids[0].ljust(max(map(len, rows))), rows[ids[0]])
 
@@ -78,7 +78,7 @@ def _live_table(rows: dict[str, _Row]) -> Iterator[None]:
         for title in ("CELL", "PHASE", "TIME"):
             drawn.add_column(title, no_wrap=True, justify="right" if title == "TIME" else "left")
         drawn.add_column("", overflow="ellipsis")
-        for cell, row in rows.items():
+        for cell, row in list(rows.items()):
             phase = Text(row.phase, _STYLES.get(row.phase, "cyan"))
             drawn.add_row(Text(cell), phase, row.elapsed, Text(output.plain(row.detail), "dim", no_wrap=True))
         return drawn

@@ -38,7 +38,8 @@ def print_release(settings: Settings, named: Named, release: Release) -> None:
             output.result("  Installing from it fails while it points at a withdrawn release")
             return
         output.result(f"  Its index: {index_url(settings, named.name)}")
-    print_install(settings, release)
+    if not state.releases[release.tag].doubt:
+        print_install(settings, release)
 
 
 def print_soundness(soundness: Soundness) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shelf.config.recipe import Recipe
 from shelf.config.toolchain import Toolchain
-from shelf.support.secrets import flag_of, is_secret, remember, secrets_in
+from shelf.support.secrets import SIGNING_KEY, flag_of, is_secret, remember, secrets_in
 from shelf_index.errors import UsageError
 
 _NAMED_LITERAL = re.compile(r"""\b(\w{1,100})["'\]]{0,2} ?[=:] ?["']([^\s"']{12,})""")
@@ -37,11 +37,17 @@ def declared_secrets(names: Iterable[str], table: str) -> dict[str, str]:
     """The values of the variables that a recipe's `secrets` name."""
     values = {}
     for name in names:
+        refuse_signing_key(name, f"`secrets` under [{table}]")
         if not os.environ.get(name):
             raise UsageError(f"{name} is not set, and `secrets` under [{table}] names it", f"Export {name} first")
         values[name] = os.environ[name]
     remember(values.values())
     return values
+
+
+def refuse_signing_key(variable: str, named_by: str) -> None:
+    if variable == SIGNING_KEY:
+        raise UsageError(f"{named_by} names {SIGNING_KEY}, which no build or test may see", "Take it out")
 
 
 def _published(recipe: Recipe, toolchain: Toolchain) -> Iterator[tuple[str, str, str]]:

@@ -11,6 +11,7 @@ from pydantic import Field
 from shelf.config.fields import Arch, Label, Name, Size, Table, Text, Texts, matching
 from shelf.config.listed_files import with_listed_files
 from shelf.config.recipe import Variants
+from shelf.config.signing import Keys, Signing, find_keys
 from shelf.config.toml_file import read_model
 from shelf.config.toolchain import Toolchain, ToolchainsFile
 from shelf.support.cache import Cache
@@ -71,6 +72,7 @@ class SettingsFile(Table):
     recipe: dict[Name, Variants] = {}
     slurm: Slurm = Field(default_factory=Slurm.model_construct)
     github: GitHub = Field(default_factory=GitHub.model_construct)
+    signing: Signing | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,7 @@ class Settings:
     store: str
     public_url: str | None
     cache: Cache
+    keys: Keys | None = None  # None if nothing is signed or verified
 
     @cached_property
     def toolchains(self) -> dict[str, Toolchain]:
@@ -133,6 +136,7 @@ def load_settings(store: str | None = None) -> Settings:
             work=folder("SHELF_WORK_DIR", file.work_dir, cache_dir / "work"),
             compiler=folder("SHELF_COMPILER_CACHE_DIR", file.compiler_cache.dir, cache_dir / "ccache"),
         ),
+        keys=find_keys(file.signing, lambda text: _path(text, root)),
     )
     _check_toolchain_names(settings)
     return settings

@@ -1,5 +1,6 @@
 """Loads wheels and runs their GPU tests. Each result belongs to one digest, one image and one arch."""
 
+import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +10,18 @@ from msgspec.structs import replace
 from shelf.evidence.results import CAUSE, NO_GPU
 from shelf.evidence.runner import Load, Results, WheelSet, running, staying_in
 from shelf.gpu import Gpu, runs_on
+from shelf.signing.results import signed_results
+from shelf.signing.trust import lacks_key
 from shelf.support.secrets import scrub
 from shelf.toolchains.entrances import Staging
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Watch
-from shelf_index.channel import Channel, Entry, Evidence
+from shelf_index.blobs import put_small
+from shelf_index.channel import Channel, Entry, Evidence, now
+from shelf_index.state.evidence import TITLES
 from shelf_index.state.records import EvidenceKind
+
+logger = logging.getLogger(__name__)
 
 # Gives the wheels that a set requires and the toolchain lacks.
 Complete = Callable[[WheelSet], Sequence[Path]]
@@ -39,7 +46,16 @@ class Attempt:
         return evidence
 
     def record(self, channel: Channel, entry: Entry) -> None:
-        channel.record_evidence(entry.sha256, self.attached(channel, entry))
+        """A pass that cannot be signed is not kept: it would count for nothing, and would hide a failure."""
+        if self.evidence.status == "passed" and lacks_key(channel.store):
+            logger.warning(
+                "there is no signing key, so the %s of %s is not kept", TITLES[self.evidence.kind], entry.filename
+            )
+            return
+        evidence = replace(self.attached(channel, entry), at=self.evidence.at or now())
+        for suffix, statement in signed_results(channel, entry, [evidence]).items():
+            put_small(channel.store, entry.path(channel.name) + suffix, statement)
+        channel.record_evidence(entry.sha256, evidence)
 
 
 def matching_gpus(gpus: Sequence[Gpu], arch: str, targets: Sequence[str] = ()) -> list[Gpu]:

@@ -18,6 +18,7 @@ from shelf.evidence.linking import Linking
 from shelf.evidence.results import CANNOT_LOAD, RULED_OUT, UNJUDGED, SetFinding, Verdict, errors
 from shelf.evidence.runner import InstallFailed, Results, WheelSet, running
 from shelf.evidence.subjects import Subject, recipe_behind, subject_of
+from shelf.signing.releases import believed
 from shelf.support.names import python_version
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.environments import Environments
@@ -44,7 +45,7 @@ class CheckRequest:
 
 
 def check(settings: Settings, request: CheckRequest, notify: Notify) -> tuple[Named, list[Verdict]]:
-    named = find(open_store(settings), request.name)
+    named = believed(find(open_store(settings), request.name))
     if not any(entry.kind == "wheel" for entry in named.entries):
         raise UsageError(f"{named.name} has no wheel to check", f"See `shelf list {named.name}`")
     for caution in cautions(named.state, named.release) if named.release else ():

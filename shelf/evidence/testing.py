@@ -18,6 +18,7 @@ from shelf.evidence.runner import WheelSet
 from shelf.evidence.subjects import Subject, recipe_behind, subject_of
 from shelf.evidence.suites import run_suite
 from shelf.gpu import detect_gpus
+from shelf.signing.releases import believed
 from shelf.toolchains.entrances import Entrance, note_failure, tree_of_build
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.environments import Environments
@@ -51,7 +52,7 @@ class Selection:
 
 
 def run_tests(settings: Settings, selection: Selection, notify: Notify) -> list[Tested]:
-    named = find(open_store(settings), selection.name)
+    named = believed(find(open_store(settings), selection.name))
     toolchain, arch = split_channel(named.channel.name)
     wheels = _chosen([entry for entry in named.entries if entry.kind == "wheel"], selection)
     environments = Environments(settings, notify, selection.image)

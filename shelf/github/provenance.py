@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from packaging.utils import canonicalize_name
 
 from shelf.config.catalog import find_recipe, load_recipe, recipe_folders
+from shelf.config.filling import filled_as_globs
 from shelf.config.recipe import Recipe
 from shelf.config.settings import Settings
 from shelf.wheels.checks.contents import check_expected_files, matching_members
@@ -37,7 +38,7 @@ def recipe_for(project: str, settings: Settings, toolchain: str, arch: str) -> R
 
 
 def unmet_expectations(report: WheelReport, recipe: Recipe, arch: str, unused: Sequence[str]) -> list[str]:
-    expect = recipe.expect
+    expect = filled_as_globs(recipe, arch).expect
     findings = [
         *check_expected_files(report, expect.files),
         *check_expected_kernels(report, arch, expect.device_code),

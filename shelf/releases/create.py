@@ -18,7 +18,10 @@ from shelf.releases import selection
 from shelf.releases.check_files import store_check_files
 from shelf.releases.draft import Draft, Terms
 from shelf.releases.manage import action, find_release
+from shelf.releases.signing import add_signed
 from shelf.releases.waivers import Waivers, names_of
+from shelf.signing.releases import proof_of_release
+from shelf.signing.trust import require_key
 from shelf_index.blobs import Upload
 from shelf_index.channel import Channel, ChannelState, Entry
 from shelf_index.channel import resolve as resolve_name
@@ -63,10 +66,13 @@ def create_release(settings: Settings, request: ReleaseRequest, notify: Notify) 
     release = new_release(settings, tag, files, request.note)
     release = replace(release, origin=request.origin, allow_lacking=request.allow_lacking)
     if known := channel.already_released(release):
+        proof_of_release(channel, known)
         if not request.dry_run:
             finish(channel, known, request.uploads)
         return Outcome(known, "exists", channel.read())
 
+    if not request.dry_run:
+        require_key(channel.store, f"release {tag}")
     with scratch_folder(settings) as scratch:
         draft = Draft(settings, channel, release, request.uploads, scratch, notify)
         draft.prove(Terms(request.pythons, base, request.dependencies, waivers=request.waivers))
@@ -98,7 +104,7 @@ def freeze(draft: Draft) -> Outcome:
 
 def finish(channel: Channel, release: Release, uploads: Sequence[Upload]) -> ChannelState:
     """Writes a release, or what an earlier run left unwritten of it."""
-    state = channel.add_release(release, uploads)
+    state = add_signed(channel, release, uploads)
     store_check_files(channel.store, channel.release(release.tag, state) or release)
     return state
 

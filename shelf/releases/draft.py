@@ -2,7 +2,9 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,8 +19,11 @@ from shelf.releases import gate, installers, resolution
 from shelf.releases.culprits import suspicion_of
 from shelf.releases.declared import required_recipes
 from shelf.releases.dockerfile import fits_env_line
+from shelf.releases.signing import unsigned_among
 from shelf.releases.target import Target, find_target
 from shelf.releases.waivers import Waivers
+from shelf.signing.files import believed_record
+from shelf.signing.results import with_believed_results
 from shelf.support.secrets import is_secret
 from shelf_index.blobs import Upload
 from shelf_index.channel import Channel, ChannelState, Entry
@@ -29,6 +34,7 @@ from shelf_index.state.evidence import merged
 from shelf_index.state.pythons import exact_pythons, fits
 from shelf_index.state.records import Release
 from shelf_index.state.verdict import failed_load
+from shelf_index.stores.base import REQUESTS_IN_FLIGHT
 
 
 @dataclass(frozen=True)
@@ -55,8 +61,11 @@ class Draft:
     ) -> None:
         self.channel = channel
         state = channel.read()
-        self.release = replace(release, files=tuple(_with_known_results(state, entry) for entry in release.files))
-        self.uploads = [dataclasses.replace(each, entry=_with_known_results(state, each.entry)) for each in uploads]
+        entries = list(dict.fromkeys([*release.files, *(upload.entry for upload in uploads)]))
+        with ThreadPoolExecutor(REQUESTS_IN_FLIGHT) as pool:
+            known = dict(zip(entries, pool.map(partial(_with_known_results, channel, state), entries), strict=True))
+        self.release = replace(release, files=tuple(known[entry] for entry in release.files))
+        self.uploads = [dataclasses.replace(upload, entry=known[upload.entry]) for upload in uploads]
         self.findings: list[str] = []
         self._settings = settings
         self._scratch = scratch
@@ -69,6 +78,10 @@ class Draft:
 
     def prove(self, terms: Terms) -> None:
         """Cheap findings come first, and spare the rest."""
+        stored = [entry for entry in self.release.files if not self._upload_of(entry)]
+        self.findings += unsigned_among(self.channel, stored)
+        if self.findings:
+            return
         wheels = self.release.wheels
         requirements = {wheel: resolution.requirements_in(wheel, self._metadata(wheel)) for wheel in wheels}
         pythons = terms.pythons or exact_pythons(wheels)
@@ -157,7 +170,7 @@ class Draft:
         variables: dict[str, str] = {}
         for wheel in self.release.wheels:
             upload = self._upload_of(wheel)
-            record = upload.build_record if upload else self.channel.build_record(wheel)
+            record = upload.build_record if upload else believed_record(self.channel, wheel)
             for name, value in (record or {}).get("runtime_env", {}).items():
                 if is_secret(name, value):
                     self.findings.append(
@@ -232,7 +245,9 @@ class Draft:
         return self._copies[entry.sha256]
 
 
-def _with_known_results(state: ChannelState, entry: Entry) -> Entry:
+def _with_known_results(channel: Channel, state: ChannelState, entry: Entry) -> Entry:
     """The same bytes have the same test results, by whichever way they come."""
     known = state.up_to_date(entry).evidence
-    return entry if known == entry.evidence else replace(entry, evidence=merged(entry.evidence, known))
+    if known != entry.evidence:
+        entry = replace(entry, evidence=merged(entry.evidence, known))
+    return with_believed_results(channel, entry)

@@ -12,11 +12,12 @@ from shelf.channels.store import open_store
 from shelf.config.settings import Settings
 from shelf.config.toolchain import ANY_ARCH, Toolchain
 from shelf.evidence.metadata import serving
+from shelf.signing.files import believed_zip
+from shelf.signing.releases import judged
 from shelf.toolchains.base import Builder, Command
 from shelf.toolchains.choice import make_builder
 from shelf.toolchains.environment import ask
 from shelf.wheels.libraries import installed_path
-from shelf_index import blobs
 from shelf_index.channel import Channel, Entry, Named
 from shelf_index.errors import Refused, UsageError
 from shelf_index.notify import Notify
@@ -77,13 +78,18 @@ def identify(settings: Settings, image: str | None, python: str, notify: Notify)
                 ranked.append(((score, -len(held), place), Named(tag, channel, state)))
     ranked.sort(key=lambda pair: pair[0], reverse=True)
 
-    best = [named for rank, named in ranked if rank[0] == ranked[0][0][0]][:_MOST_COMPARED]
+    best = [named for rank, named in ranked if rank[0] == ranked[0][0][0]]
+    best = list(map(judged, best[:_MOST_COMPARED]))
     compared = [(named, named.release, list(comparison.deviations(named))) for named in best if named.release]
     if not compared:
         return None
-    named, release, deviations = min(compared, key=lambda each: len(each[2]))
+    named, release, deviations = min(compared, key=lambda each: (_is_doubted(each[0]), len(each[2])))
     alike = [other.name for other, _, theirs in compared if theirs == deviations and other is not named]
     return Identity(named, release, deviations, alike)
+
+
+def _is_doubted(named: Named) -> bool:
+    return bool(named.state.releases[named.name].doubt)
 
 
 def _look(builder: Builder, python: str, projects: Sequence[str]) -> Installed:
@@ -130,7 +136,7 @@ class _Comparison:
 
 def _record(channel: Channel, entry: Entry) -> dict[str, str]:
     """The hash of each file that lands in site-packages. Installers rewrite scripts."""
-    with blobs.open_zip(channel.store, channel.name, entry) as wheel:
+    with believed_zip(channel, entry) as wheel:
         name = next(name for name in wheel.namelist() if name.endswith(".dist-info/RECORD") and name.count("/") == 1)
         rows = [row for row in csv.reader(io.StringIO(wheel.read(name).decode())) if row]
     hashes = {installed_path(path): digest.rstrip("=") for path, digest, *_ in rows if digest.startswith("sha256=")}

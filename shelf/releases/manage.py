@@ -5,6 +5,7 @@ from typing import Any
 from shelf.channels.names import is_channel, stored_name
 from shelf.channels.store import find, storable
 from shelf.channels.user import current_user
+from shelf.signing.releases import believed
 from shelf_index.accounts.soundness import objections, soundness_of
 from shelf_index.channel import ChannelState, Named, now
 from shelf_index.errors import Conflict, UsageError
@@ -21,7 +22,13 @@ def action(reason: str) -> Action:
 
 
 def find_release(store: Store, name: str) -> tuple[Named, Release]:
-    """By its tag or by an alias."""
+    """By its tag or by an alias. Where keys are trusted, it must be signed."""
+    named, release = find_any_release(store, name)
+    return believed(named), release
+
+
+def find_any_release(store: Store, name: str) -> tuple[Named, Release]:
+    """Signed or not: to look at it, to sign it, or to say that it is bad."""
     named = find(store, name)
     if named.release is None:
         raise UsageError(f"{named.name} is a channel, not a release", f"See `shelf release list {named.name}`")
@@ -69,9 +76,9 @@ def point(store: Store, alias: str, target: str, reason: str, notify: Notify) ->
 
 
 def follow(store: Store, alias: str, reason: str, notify: Notify) -> tuple[str, ChannelState]:
-    named, done = find_release(store, alias)[0], action(reason)
+    named, done = find_any_release(store, alias)[0], action(reason)
     highest = named.channel.release(named.name, releases.follow(named.state, named.name, done))
-    warnings = tuple(objections(named.state, highest)) if highest else ()
+    warnings = tuple(objections(find_release(store, highest.tag)[0].state, highest)) if highest else ()
     state = named.channel.update(lambda state: releases.follow(state, named.name, done, warnings))
     for warning in warnings:
         notify(f"warning: {warning}")
@@ -79,7 +86,7 @@ def follow(store: Store, alias: str, reason: str, notify: Notify) -> tuple[str, 
 
 
 def withdraw(store: Store, tag: str, reason: str, *, undo: bool) -> Named:
-    named, release = find_release(store, tag)
+    named, release = find_any_release(store, tag)
     if named.name != release.tag:
         raise UsageError(f"{named.name} is an alias", f"Name the release itself: {release.tag}")
     done = action(reason)

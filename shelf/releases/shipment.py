@@ -23,6 +23,8 @@ from shelf.releases.culprits import suspicion_of
 from shelf.releases.includes import Included, Includer
 from shelf.releases.selection import one_for_each_python
 from shelf.releases.waivers import Waivers, names_of
+from shelf.signing.releases import proof_of_release
+from shelf.signing.trust import require_key
 from shelf.sources.cache import SourceCache
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.environments import Environments
@@ -95,6 +97,8 @@ def plan_shipment(settings: Settings, order: Order, base: Request, scratch: Path
         environments = opener.open_each(name, arch, order.pythons or opener.pythons(name, arch))
         cells = [cell for cell in plan.cells if cell.environment.arch == arch]
         existing = channel.taken(tag)
+        if existing:
+            proof_of_release(channel, existing)
         released += [entry.sha256 for entry in existing.files] if existing else []
         includer = Includer(settings, channel, existing, scratch / arch, order.offline, notify)
         included = includer.gather(
@@ -120,6 +124,10 @@ def _as_planned(request: Request, planned: Request) -> Request:
 def obstacles(shipment: Shipment, gpus: Sequence[Gpu], cluster_archs: Sequence[str] = ()) -> list[ShelfError]:
     """What is bound to stop it. `cluster_archs` are those for which a job can get a GPU."""
     found: list[ShelfError] = []
+    try:
+        require_key(shipment.run.store, "ship")
+    except ShelfError as error:
+        found.append(error)
     cache = shipment.run.build_cache()
     for part in shipment.parts:
         stored = {cell.id: _stored(cache, cell) for cell in part.cells}

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shelf.sources.git import keep_only, run_git, tags_up_to
+from shelf.sources.ignoring import repository_around
 from shelf_index.errors import Refused
 
 
@@ -34,7 +35,7 @@ class Checkout:
 def checkout_of(folder: Path) -> Checkout | None:
     """None unless git tracks a file in the folder, and has a commit."""
     folder = folder.resolve()
-    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+    top = repository_around(folder)
     if top is None:
         return None
     below = folder.relative_to(top)

@@ -14,6 +14,7 @@ from shelf.inside.compiling.files import FILE_TIME
 from shelf.sources.archives import MAX_DEPTH, MAX_MEMBERS
 from shelf.sources.checkouts import Checkout, checkout_of, copy_repository
 from shelf.support.hashing import digest_of, file_digest
+from shelf.support.secrets import is_secret_file
 from shelf_index.errors import Refused
 
 _LEFTOVER_NAMES = (
@@ -31,13 +32,22 @@ _RECIPE_FILES = ("recipe.toml", "smoke.py")
 
 def digest(folder: Path, recipe_folder: Path) -> str:
     listing = _Listing(folder, recipe_folder)
-    files = {}
-    for name, path in listing.files.items():
-        files[str(name)] = file_digest(path), bool(path.stat().st_mode & stat.S_IXUSR)
     repositories = []
     for name, checkout in listing.checkouts.items():
         repositories.append([name, checkout.visible(listing.left_out_below(name))])
-    return digest_of([files, list(listing.links.items()), listing.folders, repositories])
+    return digest_of([*_content(listing), repositories])
+
+
+def content_digest(folder: Path, recipe_folder: Path) -> str:
+    """Without what git knows of it, which changes with each commit and differs from clone to clone."""
+    return digest_of(_content(_Listing(folder, recipe_folder)))
+
+
+def _content(listing: "_Listing") -> list[object]:
+    files = {}
+    for name, path in listing.files.items():
+        files[str(name)] = file_digest(path), bool(path.stat().st_mode & stat.S_IXUSR)
+    return [files, list(listing.links.items()), listing.folders]
 
 
 def copy(folder: Path, tree: Path, recipe_folder: Path) -> Path:
@@ -136,6 +146,11 @@ class _Listing:
     def _is_left_out(self, path: Path, name: Path) -> bool:
         is_recipes = path.name in _RECIPE_FILES and path.parent == self._recipe_folder
         if path.name == ".git" or name == Path("shelf.toml") or is_recipes:
+            return True
+        if is_secret_file(path):
+            if name in self._tracked:
+                hint = "Anyone who has the repository can sign. Make a new key, and keep it out of git"
+                raise Refused(f"git tracks the signing key, {path}, so a build would get it", hint)
             return True
         if name in self._tracked:
             return False

@@ -9,6 +9,7 @@ from shelf_index.errors import UsageError
 _LIBRARIES = {
     "cibuildwheel": ("cibuildwheel",),
     "serve": ("httptools", "python_multipart", "starlette", "uvicorn"),
+    "signing": ("cryptography", "securesystemslib"),
     "slurm": ("submitit",),
     "twine": ("twine",),
 }

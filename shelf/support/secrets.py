@@ -8,10 +8,12 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
 HIDDEN = "(hidden)"
+SIGNING_KEY = "SHELF_SIGNING_KEY"
 SECRET_NAMES = (
     r"(?i)^(?!.*_(FILE|PATH|DIR)$)(?!(.*_)?(PER|EOS|BOS|PAD|UNK|SEP|CLS|MASK|STOP)_TOKEN$)(.*_)?("
     r"(SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|PRIVATE|SIGNING|AUTH|DEPLOY|LICENSE)_?KEY)(_|$)"
@@ -23,6 +25,7 @@ _SECRET_PARAMETER = re.compile(r"(?i)key|sig|jwt|.*signature")
 _NO_SECRET = re.compile(r"(?i).{0,3}|true|false|none|auto|\d{1,7}|\$.*|/(run|etc|home|root|opt|var|tmp|mnt|usr)/.*")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]{24,}")
 _USERINFO = re.compile(r"(?<=://)(?<!ssh://)([^/\s]+)@")
+_PASSWORD_IN_URL = re.compile(r"(?<=://)[\w.%-]{0,200}:[\w.%~+=-]{8,2000}(?=@)")
 _QUERY = re.compile(r"\?[\w.-]{1,64}=[^\s'\"]*")
 _AUTHORIZATION = re.compile(r"(?i)(authorization: {0,8})(?:\w{1,16} {1,8})?([^\s'\"]+)")
 _ASSIGNED = re.compile(r"(?<![\w.-])([\w.-]{1,100})(?::[A-Z]{4,8})?=['\"]?")  # CMake puts a type after the name
@@ -66,8 +69,23 @@ def remember(values: Iterable[str], shortest: int = _SHORTEST_DECLARED) -> None:
     _add(_known(), values, shortest)
 
 
+def remember_file(path: Path) -> None:
+    """From now on no source folder holds it."""
+    _files().add(os.path.realpath(path))
+
+
+def is_secret_file(path: Path) -> bool:
+    return bool(_files()) and os.path.realpath(path) in _files()
+
+
+def without_signing_key() -> dict[str, str]:
+    """This process's variables, for a program that may hand any of them to a build."""
+    return {name: value for name, value in os.environ.items() if name != SIGNING_KEY}
+
+
 def start_run() -> None:
     _known.cache_clear()
+    _files.cache_clear()
 
 
 def scrub(text: str) -> str:
@@ -81,6 +99,13 @@ def scrub(text: str) -> str:
         pieces += [text[position:start], HIDDEN]
         position = end
     return _KNOWN_FORMS.sub(HIDDEN, "".join([*pieces, text[position:]]))
+
+
+def scrub_code(text: str) -> str:
+    """Less eager than `scrub`, since `token=name` is no credential in code."""
+    for value in sorted(_known(), key=len, reverse=True):
+        text = text.replace(value, HIDDEN)
+    return _KNOWN_FORMS.sub(HIDDEN, _PASSWORD_IN_URL.sub(HIDDEN, text))
 
 
 def scrubbed(data: Any, name: str = "") -> Any:
@@ -97,6 +122,11 @@ def scrubbed(data: Any, name: str = "") -> Any:
 def flag_of(word: Any) -> str:
     """The name that a word such as --api-key gives to the word after it."""
     return word if isinstance(word, str) and word.startswith("--") and "=" not in word else ""
+
+
+@cache
+def _files() -> set[str]:
+    return set()
 
 
 @cache

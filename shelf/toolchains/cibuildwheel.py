@@ -1,6 +1,5 @@
 """Compiles through cibuildwheel, which reads the project's own [tool.cibuildwheel]. All else runs as in any image."""
 
-import os
 import shlex
 import sys
 from dataclasses import replace
@@ -9,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from shelf.config.toolchain import Toolchain
 from shelf.inside.launch import STACK_BYTES
+from shelf.support.secrets import without_signing_key
 from shelf.toolchains.base import SCRIPTS, Command, Mount, WheelJob
 from shelf.toolchains.container import ContainerBuilder
 from shelf.toolchains.engines import Engine, OciEngine, container_name
@@ -51,7 +51,7 @@ class CibuildwheelBuilder(ContainerBuilder):
             sys.executable,
             [sys.executable, "-m", "cibuildwheel", *arguments],
             cwd=str(job.work.path / source),
-            env={**os.environ, **self._settings(job, options)},
+            env={**without_signing_key(), **self._settings(job, options)},
             network=True,
             timeout=command.timeout,
         )

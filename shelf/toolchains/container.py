@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from shelf.config.toolchain import Toolchain
 from shelf.gpu import VENDORS
+from shelf.support.secrets import without_signing_key
 from shelf.toolchains.base import Builder, Command, Launch, own_gpus
 from shelf.toolchains.engines import Engine, OciEngine, container_name
 from shelf.toolchains.host import proxy_variables
@@ -58,7 +59,9 @@ class ContainerBuilder(Builder):
     def launch(self, command: Command, interactive: bool) -> Launch:
         name = container_name()
         prefix = self.engine.start(self.image, self.image_id, name, self.options(command), interactive)
-        return Launch(prefix, owner=self.engine.owner, force_stop=lambda: self.engine.remove(name))
+        return Launch(
+            prefix, without_signing_key(), owner=self.engine.owner, force_stop=lambda: self.engine.remove(name)
+        )
 
     def options(self, command: Command) -> list[str]:
         volumes = [(mount.path, self.where(mount), mount.writable) for mount in command.mounts]

@@ -97,6 +97,10 @@ class BuildLog:
             self._steps.add((now - since) / (done - before))
         return self._steps.predict(total - done) if done < total else None
 
+    def packed(self) -> bytes:
+        """As far as it has come, gzipped. Of a long one, only the two ends."""
+        return gzip.compress(_both_ends(self.path) if self.path.exists() else b"", compresslevel=3)
+
     def close(self, store: Store | None = None) -> None:
         if self._file is None:
             return
@@ -107,7 +111,7 @@ class BuildLog:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.path, path)
             if store:
-                packed = gzip.compress(_both_ends(self.path), compresslevel=3)
+                packed = self.packed()
                 for key in map(log_key, self._paths):
                     put_small(store, key, packed)
         except (OSError, StoreError) as error:

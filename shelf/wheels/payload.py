@@ -37,9 +37,14 @@ class Payload:
         return digest_of({name: (content, bool(mode & 0o111)) for name, (content, mode) in self.members.items()})
 
 
+def plain_name(member: str) -> str:
+    """Without the name and version of a .dist-info or .data folder, which a stamp changes."""
+    return _VERSIONED_FOLDER.sub("", member)
+
+
 def recorded_hashes(wheel: zipfile.ZipFile) -> dict[str, str]:
     """Each file's sha256, by its name. A wheel that shelf has verified has a true RECORD, so little else is read."""
-    (record_name,) = (name for name in wheel.namelist() if _VERSIONED_FOLDER.sub("", name) == ".dist-info/RECORD")
+    (record_name,) = (name for name in wheel.namelist() if plain_name(name) == ".dist-info/RECORD")
     with wheel.open(record_name) as record:
         rows = csv.reader(io.TextIOWrapper(record, "utf-8", newline=""))
         listed = {row[0]: row[1].rstrip("=") for row in rows if len(row) > 1}
@@ -56,7 +61,7 @@ def recorded_hashes(wheel: zipfile.ZipFile) -> dict[str, str]:
 
 def payload_of(wheel: zipfile.ZipFile) -> Payload:
     hashes = recorded_hashes(wheel)
-    names = {_VERSIONED_FOLDER.sub("", name): name for name in hashes}
+    names = {plain_name(name): name for name in hashes}
     members = {}
     for plain, name in names.items():
         folder, _, rest = plain.partition("/")

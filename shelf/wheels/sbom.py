@@ -27,10 +27,7 @@ def render_sbom(name: WheelName, record: BuildRecord, grafted: Mapping[str, byte
         "purl": purl,
         "name": name.project,
         "version": str(name.version),
-        "pedigree": {
-            "ancestors": [_upstream(name.project, record.upstream_version, record.source)],
-            "patches": [{"type": "unofficial", "diff": {"url": quote(patch)}} for patch in record.patches],
-        },
+        "pedigree": pedigree(name.project, record),
         "properties": [{"name": f"shelf:{fact}", "value": value} for fact, value in facts.items()],
     }
     document = {
@@ -48,6 +45,13 @@ def render_sbom(name: WheelName, record: BuildRecord, grafted: Mapping[str, byte
         ],
     }
     return json.dumps(document, indent=2).encode() + b"\n"
+
+
+def pedigree(project: str, record: BuildRecord) -> dict[str, object]:
+    return {
+        "ancestors": [_upstream(project, record.upstream_version, record.source)],
+        "patches": [{"type": "unofficial", "diff": {"url": quote(patch)}} for patch in record.patches],
+    }
 
 
 def _upstream(project: str, version: str, source: SourceRecord) -> dict[str, object]:

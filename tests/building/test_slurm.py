@@ -1,6 +1,7 @@
 """A real Slurm of one node. Its GPUs, and the topology that shows one, are stand-ins."""
 
 import json
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -21,6 +22,7 @@ from tests.helpers.projects import (
     write_recipe,
     write_settings,
 )
+from tests.helpers.signing import set_signing
 
 ON_SLURM = ("--executor", "slurm")
 GPU_TEST = "def gpu_test():\n    pass\n"
@@ -42,6 +44,19 @@ def jobs(slurm):
 
     earlier = listing().keys()
     return lambda: {number: job for number, job in sorted(listing().items()) if number not in earlier}
+
+
+def test_shards_and_their_last_job_sign_with_a_key_from_the_environment(shelf, build, plan, monkeypatch):
+    write_recipe()
+    set_signing(key=None)
+    key = Path("ci.key").read_text()
+    Path("ci.key").unlink()
+    monkeypatch.setenv("SHELF_SIGNING_KEY", key)
+    built = shelf("build", "demo", "--arch", "gfx950", "--shards", "2", *ON_SLURM)
+    assert "signed" not in built.err
+    assert plan()[0] == "reuse" and published("*.provenance.dsse.json")
+    jobs = Path(os.environ["SHELF_CACHE_DIR"], "slurm")
+    assert not any(key.splitlines()[1].encode() in file.read_bytes() for file in jobs.rglob("*") if file.is_file())
 
 
 def start_held_build():

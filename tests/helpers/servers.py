@@ -4,9 +4,12 @@ import os
 import re
 import subprocess
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import requests
@@ -116,6 +119,27 @@ def nginx_with(directives, folder):
     command = [programs.nginx(), "-p", folder, "-e", "stderr", "-c", "nginx.conf"]
     with daemon(*command, log=folder / "nginx.log", ready=(folder / "nginx.pid").exists):
         yield f"http://{address}"
+
+
+@contextmanager
+def running(handler):
+    with ThreadingHTTPServer((LOOPBACK, 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://{LOOPBACK}:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+class Files(SimpleHTTPRequestHandler):
+    """It knows no ranges."""
+
+    def log_message(self, *_):
+        pass
+
+
+def static_server(folder):
+    return running(partial(Files, directory=folder))
 
 
 def eventually(holds):

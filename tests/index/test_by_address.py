@@ -3,10 +3,9 @@
 import json
 import shutil
 import subprocess
-import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
-from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -18,7 +17,7 @@ from shelf_index.channel_list import CHANNEL_LIST, refresh_channel_list
 from shelf_index.errors import StoreError
 from shelf_index.stores import web
 from tests.helpers.projects import write_settings
-from tests.helpers.servers import nginx_with, serving
+from tests.helpers.servers import Files, nginx_with, running, serving, static_server
 from tests.helpers.stores import CHANNEL, UNCHECKED, Faults, Venv, overwrite, publish_build, race
 from tests.helpers.wheels import make_wheel
 from tests.rig.daemons import LOOPBACK, free_port
@@ -60,23 +59,6 @@ def listed(store):
     return json.loads(store.read(CHANNEL_LIST).data)["channels"]
 
 
-@contextmanager
-def running(handler):
-    with ThreadingHTTPServer((LOOPBACK, 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            yield f"http://{LOOPBACK}:{server.server_port}"
-        finally:
-            server.shutdown()
-
-
-class Files(SimpleHTTPRequestHandler):
-    """It knows no ranges."""
-
-    def log_message(self, *_):
-        pass
-
-
 class Scripted(BaseHTTPRequestHandler):
     def __init__(self, answer, *args):
         self.answer = answer
@@ -101,7 +83,7 @@ def scripted():
 
 @pytest.fixture
 def static(folder):
-    with running(partial(Files, directory=folder.root)) as url:
+    with static_server(folder.root) as url:
         yield url
 
 

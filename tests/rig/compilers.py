@@ -11,6 +11,12 @@ NVCC_PACKAGES = ("nvidia-cuda-nvcc", "nvidia-cuda-crt", "nvidia-nvvm", "nvidia-c
 CUDA_BIN = "nvidia/cu13/bin"
 
 
+def host_toolchain():
+    """This machine as a toolchain, in which shelf compiles with gcc and installs with pip."""
+    if not all(map(which, ("gcc", "g++", "make", "git"))):
+        debian.install("g++", "make", "git")
+
+
 def clang():
     """The path of a clang++ that compiles HIP with no ROCm: `-x hip -nogpuinc -nogpulib -no-hip-rt`.
 

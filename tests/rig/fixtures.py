@@ -54,6 +54,11 @@ def rocm_sdk_image():
 
 
 @session_fixture
+def host_toolchain():
+    compilers.host_toolchain()
+
+
+@session_fixture
 def clang():
     return compilers.clang()
 
@@ -91,6 +96,16 @@ def nginx():
 @session_fixture
 def actionlint():
     return programs.actionlint()
+
+
+@session_fixture
+def cosign():
+    return programs.cosign()
+
+
+@session_fixture
+def syft():
+    return programs.syft()
 
 
 @session_fixture

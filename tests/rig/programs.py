@@ -31,3 +31,11 @@ def nginx():
 
 def actionlint():
     return conda.program("actionlint", "actionlint")
+
+
+def cosign():
+    return conda.program("cosign", "cosign")
+
+
+def syft():
+    return conda.program("syft", "syft")

@@ -177,7 +177,47 @@ def _waivers(subject: Subject) -> Iterator[Fact]:
         yield Fact("waiver", "caveats", mark, f"{title} ({flag}): {reason}")
 
 
-FACTS: tuple[Callable[[Subject], Iterable[Fact]], ...] = (_fate, _yanks, _failures, _waivers, _gate)
+def _signature(subject: Subject) -> Iterator[Fact]:
+    if subject.summary.doubt:
+        yield Fact("signature", "unsound", "not signed", subject.summary.doubt)
+    elif keys := subject.summary.signed_by:
+        yield Fact("signature", "sound", "signed", f"it is signed by the key {', '.join(keys)}")
+    else:
+        yield Fact("signature", "sound", "", "it is not signed")
+
+
+def _is_own(entry: Entry) -> bool:
+    return entry.kind != "dependency"
+
+
+def _was_reproduced(entry: Entry) -> bool:
+    return "reproduction" in [result.kind for result in entry.evidence]
+
+
+def _reproduction(subject: Subject) -> Iterator[Fact]:
+    matched = subject.files_where(_was_reproduced)
+    if not matched:
+        yield Fact("reproduction", "sound", "", "it has not been reproduced")
+        return
+    people = {
+        str(result.facts.get("by")) for entry in matched for result in entry.evidence if result.kind == "reproduction"
+    }
+    by, total = ", ".join(sorted(people)), len(subject.files_where(_is_own))
+    if len(matched) >= total:
+        yield Fact("reproduction", "sound", "reproduced", f"it has been reproduced by {by}")
+    else:
+        yield Fact("reproduction", "sound", "", f"{len(matched)} of its {total} files have been reproduced, by {by}")
+
+
+FACTS: tuple[Callable[[Subject], Iterable[Fact]], ...] = (
+    _fate,
+    _yanks,
+    _failures,
+    _waivers,
+    _gate,
+    _signature,
+    _reproduction,
+)
 
 
 def judge_of(state: ChannelState) -> Judge:

@@ -64,9 +64,11 @@ class Layout:
     def _undisputed_pages(self, witnesses: Witnesses, name: str, state: ChannelState, *, warn: bool) -> Pages:
         release, tag = self._source.release(name, state), state.tag_of(name)
         assert release and tag
+        if tag in self._source.unbelieved:
+            return {}
         against = witnesses.against(state, tag)
         if not against:
-            return self._release_pages(name, state, release)
+            return self.pages_for_machines(name, state, release) | self._page_for_people(name, state)
         if warn:
             logger.warning("the pages of %s are not renewed: %s", name, Disputed(tag, against))
         # Bad news always counts: an alias must go on serving neither a withdrawn release, nor one that it has left.
@@ -82,7 +84,7 @@ class Layout:
         locks = stopping_lock_files(state, name, "withdrawn" if release.withdrawn else "disputed")
         return pages | {f"{name}/{filename}": data for filename, data in locks.items()}
 
-    def _release_pages(self, name: str, state: ChannelState, release: Release) -> Pages:
+    def pages_for_machines(self, name: str, state: ChannelState, release: Release) -> Pages:
         # A project that an alias no longer serves keeps an empty page: deleting cannot be made conditional everywhere.
         dropped = state.aliases[name].dropped if name in state.aliases else ()
         pages: Pages = {}
@@ -90,7 +92,7 @@ class Layout:
             pages |= self._at(f"{name}/simple/{project}/", project_page(state, name, release, project))
         pages |= self._at(f"{name}/simple/", root_page(state, name, release))
         pages |= {f"{name}/{filename}": data for filename, data in lock_files(state, name, release).items()}
-        return pages | self._page_for_people(name, state)
+        return pages
 
     def _page_for_people(self, name: str, state: ChannelState) -> Pages:
         return dict.fromkeys(self._keys(f"{name}/"), page_of(self._source, state, name))

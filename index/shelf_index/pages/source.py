@@ -12,6 +12,7 @@ from shelf_index.stores import Store
 class Source(Protocol):
     name: str
     store: Store
+    unbelieved: frozenset[str]
 
     def read(self) -> ChannelState: ...
 

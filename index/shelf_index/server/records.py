@@ -12,6 +12,7 @@ from shelf_index.state.formats import encode
 from shelf_index.stores.base import SIGNATURE
 
 _SIGNATURE_FILE = re.compile(rf"[^./\0][^/\0]*{re.escape(SIGNATURE)}")
+_TRAIL_FILE = re.compile(rf"[^./\0][^/\0]*{re.escape(blobs.TRAIL)}")
 
 
 def stored_record(snapshot: Snapshot, name: str, path: str) -> bytes | None:
@@ -32,7 +33,7 @@ def _is_record(snapshot: Snapshot, name: str, path: str) -> bool:
     folder, _, filename = path.rpartition("/")
     if folder == "releases":
         return filename.endswith(".json") and filename.removesuffix(".json") in state.releases
-    if folder.startswith("blobs/") and _SIGNATURE_FILE.fullmatch(filename):
+    if folder.startswith("blobs/") and (_SIGNATURE_FILE.fullmatch(filename) or _TRAIL_FILE.fullmatch(filename)):
         return folder.removeprefix("blobs/") in snapshot.digests
     if filename.endswith(blobs.KERNELS):
         return snapshot.file_at(f"{name}/{path.removesuffix(blobs.KERNELS)}") is not None

@@ -7,10 +7,10 @@ from msgspec import field, to_builtins
 
 from shelf_index.state.base import Record
 
-Kind = Literal["load", "gpu", "suite"]
+Kind = Literal["load", "gpu", "suite", "reproduction"]
 Status = Literal["passed", "failed", "not run"]
 
-TITLES = {"load": "load", "gpu": "GPU test", "suite": "suite"}
+TITLES = {"load": "load", "gpu": "GPU test", "suite": "suite", "reproduction": "reproduction"}
 
 
 class Evidence(Record, frozen=True):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import field, to_builtins
 
@@ -205,6 +205,9 @@ class Release(Record, frozen=True):
     withdrawn: Action | None = None
     retired: Action | None = None
     generation: int = 0
+    signed_by: tuple[str, ...] = ()
+
+    FATE: ClassVar = {"withdrawn": None, "retired": None, "generation": 0, "signed_by": ()}  # as its own file has them
 
     @property
     def wheels(self) -> list[Entry]:
@@ -281,6 +284,8 @@ class Summary(Record, frozen=True):
     generation: int = 0
     has_failure: bool = False  # no alias then moves to it by itself
     terms: Terms | None = None  # None in the state of an older shelf
+    signed_by: tuple[str, ...] = ()  # keys' ids. It is only a claim: the release's statement is the proof
+    doubt: str = ""  # why a reader that trusts keys does not believe it. It is never stored
 
     @property
     def status(self) -> str:
@@ -299,6 +304,7 @@ def summary_of(release: Release) -> Summary:
         generation=release.generation,
         has_failure=release.has_failure,
         terms=terms_of(release),
+        signed_by=release.signed_by,
     )
 
 

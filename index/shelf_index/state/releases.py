@@ -1,6 +1,6 @@
 """Changes to a channel's releases and aliases. Like those to its wheels, each can be applied twice."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -43,6 +43,10 @@ def with_releases(state: ChannelState, releases: Sequence[Release]) -> ChannelSt
 
 def with_summary(state: ChannelState, tag: str, summary: Summary) -> ChannelState:
     return state if state.releases[tag] == summary else replace(state, releases=state.releases | {tag: summary})
+
+
+def with_signers(state: ChannelState, tag: str, keys: Iterable[str]) -> ChannelState:
+    return with_summary(state, tag, replace(find_summary(state, tag), signed_by=tuple(sorted(set(keys)))))
 
 
 def withdraw(state: ChannelState, tag: str, action: Action, *, undo: bool = False) -> ChannelState:

@@ -32,6 +32,7 @@ Problem = Literal[
     "old state",
     "missing release",
     "disputed bytes",
+    "not signed",
 ]
 Address = Callable[[Summary], str]  # where a release's lock files should send clients
 
@@ -74,6 +75,8 @@ def fix(channel: Channel, findings: list[Finding], address: Address) -> list[str
     if is_state_lost and disputed:
         return ["the state, which would take one side in a dispute about a file's bytes"]
 
+    disputed.update(map(files.key, channel.unbelieved))
+
     def mended(state: ChannelState) -> ChannelState:
         if is_state_lost:
             recovered = channel.recovered or recover(channel.store, state, state.generation)
@@ -101,7 +104,7 @@ def lacking_checks(channel: Channel, findings: list[Finding], check_files: Check
     state = channel.read()
     sound = set(stored_checks(channel.store, channel.name)) - {finding.key for finding in findings}
     lacking = {}
-    for release in channel.release_files.get_all(state, state.releases):
+    for release in channel.release_files.get_all(state, sorted(set(state.releases) - channel.unbelieved)):
         for key, data in check_files(release).items():
             if key not in sound:
                 lacking[key] = data

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import compress
 
+from shelf_index.blobs import BUILD_LOGS
 from shelf_index.channel import Change, Channel, LostState
 from shelf_index.pages.witnesses import LOCKS, MANIFEST, require_agreed
 from shelf_index.state import changes
@@ -52,8 +53,9 @@ class Garbage:
 def find_garbage(channel: Channel, keep: int, min_age: float) -> list[Garbage]:
     """Old builds, and the orphans older than `min_age` seconds; a young one may be a publish under way."""
     stored: dict[str, list[Info]] = {}
-    for info in channel.store.walk(f"{channel.name}/blobs/"):
-        if match := _BLOB.fullmatch(info.key):
+    folder = f"{channel.name}/blobs/"
+    for info in (*channel.store.walk(folder), *channel.store.walk(BUILD_LOGS + folder)):
+        if match := _BLOB.fullmatch(info.key.removeprefix(BUILD_LOGS)):
             stored.setdefault(match[1], []).append(info)
     state = channel.read()
     _require_sure(channel, state)

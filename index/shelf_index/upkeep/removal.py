@@ -1,5 +1,6 @@
 """Removes a channel that never had a release, such as one that a misspelt name started."""
 
+from shelf_index.blobs import BUILD_LOGS
 from shelf_index.channel import Channel, list_channels
 from shelf_index.channel_list import refresh_channel_list
 from shelf_index.errors import Conflict
@@ -12,7 +13,7 @@ def files_to_remove(channel: Channel) -> list[Info]:
         raise Conflict(
             f"{channel.name} has the release {tags[-1]}, so it stays", "`shelf release retire` frees its space"
         )
-    return list(channel.store.walk(f"{channel.name}/"))
+    return [*channel.store.walk(f"{channel.name}/"), *channel.store.walk(f"{BUILD_LOGS}{channel.name}/")]
 
 
 def remove(channel: Channel) -> list[Info]:

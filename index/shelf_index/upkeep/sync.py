@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from shelf_index import blobs
 from shelf_index.channel import Channel, Named
 from shelf_index.checks import CheckFiles, put_checks, read_check, stored_checks
-from shelf_index.kernels import encode_table
 from shelf_index.notify import Notify
 from shelf_index.pages.witnesses import require_agreed
 from shelf_index.state.channel_state import ChannelState
 from shelf_index.state.merge import merge, part_of, wanted_wheels
 from shelf_index.state.records import Entry
+from shelf_index.state.releases import with_signers
 from shelf_index.stores import Store
+from shelf_index.upkeep.provenance import copy_provenance, copy_small, gains_signature
 
 
 def sync(
@@ -33,6 +34,7 @@ def sync(
     files: dict[str, Entry] = {}
     for entry in entries:  # the channel's own entry has all the attachments
         files.setdefault(entry.path(target.name), entry)
+    signed = [release for release in releases if gains_signature(target, known, release)]
     copied = []
 
     def put_blobs() -> None:
@@ -52,9 +54,14 @@ def sync(
             for known_as in {entry, source.state.up_to_date(entry)}:
                 _copy_attachments(source.channel, known_as, store, sizes)
 
+        copy_provenance(source.channel, list(files.values()), signed, store, set() if verify else set(sizes))
+
     def change(state: ChannelState) -> ChannelState:
         taken = [target.already_released(release, state) or replace(release, base_url=base_url) for release in releases]
-        return merge(state, part, [release for release in taken if release.tag not in state.releases])
+        state = merge(state, part, [release for release in taken if release.tag not in state.releases])
+        for release in signed:
+            state = with_signers(state, release.tag, release.signed_by)
+        return state
 
     target.add([entry.sha256 for entry in files.values()], put_blobs, change)
     filed = target.release_files.filed_tags()
@@ -78,9 +85,9 @@ def _copy_checks(source: Named, target: Channel, tags: list[str], check_files: C
 
 
 def _copy_kernels(source: Channel, entry: Entry, store: Store) -> None:
-    table = blobs.read_kernels(source.store, source.name, entry)
-    if table is not None:
-        blobs.put_small(store, entry.path(source.name) + blobs.KERNELS, encode_table(table))
+    """Byte for byte, since a signature may cover it."""
+    if blobs.read_kernels(source.store, source.name, entry) is not None:
+        copy_small(source.store, entry.path(source.name) + blobs.KERNELS, store)
 
 
 def _copy_attachments(source: Channel, entry: Entry, store: Store, present: Container[str]) -> None:
@@ -89,8 +96,8 @@ def _copy_attachments(source: Channel, entry: Entry, store: Store, present: Cont
             with tempfile.TemporaryDirectory(prefix="shelf-sync-") as folder:
                 blobs.put_file(store, key, source.download_debug(entry, file, Path(folder, "debug")), file.sha256)
     for key in (path for result in entry.evidence for path in (result.log, result.junit)):
-        if key and key not in present and (stored := source.store.read(key)):
-            blobs.put_small(store, key, stored.data)
+        if key and key not in present:
+            copy_small(source.store, key, store)
 
 
 def _copy(source: Channel, entry: Entry, store: Store) -> None:

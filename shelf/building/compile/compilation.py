@@ -223,7 +223,7 @@ class _Compilation:
             requirements=record.build_requirements,
             cache_id=task.cache_id,
         )
-        return keep_compiled(cell, output, record, made)
+        return keep_compiled(cell, output, record, made, self._log.packed())
 
     def _run_pass(self, watch: Watch) -> Outcome:
         self._diagnosis = Diagnosis()

@@ -17,6 +17,7 @@ from shelf.building.run import Run
 from shelf.channels.store import check_writable
 from shelf.config.credentials import declared_secrets
 from shelf.gpu import Gpu
+from shelf.signing.trust import require_key
 from shelf.support.groups import grouped
 from shelf.toolchains.process import Watch
 from shelf.toolchains.requirement_cache import overlay
@@ -29,6 +30,8 @@ logger = logging.getLogger(__name__)
 def prepare(run: Run) -> None:
     """Finds now what would otherwise fail after hours of compiling."""
     compiled = [cells[0] for cells in run.plan.builds if run.compiles(cells)]
+    if run.plan.request.publish:
+        require_key(run.store, "publish a build")
     if compiled and run.plan.request.publish:
         check_writable(run.store)
     for cell in compiled:

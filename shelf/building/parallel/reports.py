@@ -16,6 +16,8 @@ from shelf.building.parallel.survey import Unit
 from shelf.building.plan.cell import Cell
 from shelf.building.plan.request import Request
 from shelf.channels.objects import Entries
+from shelf.signing.notes import Note
+from shelf.signing.trust import Unsigned
 from shelf_index.blobs import put_small
 from shelf_index.errors import StoreError
 from shelf_index.json_input import MAX_BYTES, parse_json
@@ -66,17 +68,23 @@ class Reports:
             put_small(self._store, self._times, json.dumps(kept | measured).encode())
 
     def write(self, shard: Shard, report: ShardReport) -> None:
-        put_small(self._store, f"{self._folder}{shard.number}", gzip.compress(report.model_dump_json().encode()))
+        note = Note(self._store, f"{self._folder}{shard.number}")
+        put_small(self._store, note.key, note.sealed(gzip.compress(report.model_dump_json().encode())))
 
     def has(self, shard: Shard) -> bool:
         return self._store.stat(f"{self._folder}{shard.number}") is not None
 
     def read(self) -> list[ShardReport]:
         reports = []
-        for stored in filter(None, map(self._store.read, self._keys())):
+        for key in self._keys():
+            stored = self._store.read(key)
+            if stored is None:
+                continue
             try:
-                with gzip.open(io.BytesIO(stored.data)) as text:
+                with gzip.open(io.BytesIO(Note(self._store, key).believed(stored.data))) as text:
                     reports.append(ShardReport.model_validate_json(text.read(MAX_BYTES)))
+            except Unsigned as error:
+                logger.warning("%s, so its shard's units are compiled again", error.message)
             except (ValueError, OSError, EOFError, zlib.error):
                 logger.warning("a report in %s is damaged, so its shard's units are listed again", self._folder)
         return reports

@@ -10,6 +10,7 @@ from urllib.parse import urldefrag
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from shelf.config.credentials import refuse_signing_key
 from shelf.config.fields import VARIABLE_NAME
 from shelf.config.recipe import Layer
 from shelf.gpu import parse_arch
@@ -143,6 +144,7 @@ def parse_env(texts: Sequence[str]) -> dict[str, str]:
         name, equals, value = text.partition("=")
         if not re.fullmatch(VARIABLE_NAME, name) or not (equals or name in os.environ):
             raise UsageError(f"--env {text!r} has no value", "Write --env NAME=VALUE, or export NAME first")
+        refuse_signing_key(name, "--env")
         env[name] = value if equals else os.environ[name]
         remember(secrets_in(env[name], name))
     return env

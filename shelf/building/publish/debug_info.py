@@ -50,7 +50,7 @@ def with_debug_split(cell: Cell, compiled: Compiled, scratch: Path, log: BuildLo
         debug[DebugFile(binary.build_id, file_digest(path), path.stat().st_size, binary.member)] = path
     wheel = work.path / compiled.wheel.name
     replace_members(compiled.wheel, {binary.member: binary.path for binary in binaries}, wheel)
-    return Compiled(wheel, record, compiled.made, debug)
+    return replace(compiled, output=wheel, record=record, debug=debug)
 
 
 def debug_notes(report: WheelReport) -> list[str]:

@@ -15,7 +15,8 @@ from shelf.building.results import BuildFailed, CellResult
 from shelf.building.reuse.builds import Compiled, Stored
 from shelf.channels.history import PastBuild, remember_build
 from shelf.channels.payloads import local_payload, refuse_yanked, stored_payload
-from shelf.channels.publish import publish_assets, publish_report
+from shelf.channels.publish import Built, publish_assets, publish_report
+from shelf.channels.trails import Trail
 from shelf.evidence.attempts import Attempt, matching_gpus, not_run
 from shelf.evidence.one_wheel import try_wheel
 from shelf.evidence.results import NO_SIBLING
@@ -24,6 +25,7 @@ from shelf.sources.cache import SourceCache
 from shelf.support.hashing import file_digest
 from shelf.toolchains.entrances import Staging
 from shelf.toolchains.log import BuildLog
+from shelf.wheels.record import BuildRecord
 from shelf.wheels.report import WheelReport
 from shelf.wheels.scan import scan_wheel
 from shelf_index.channel import Channel, Entry, Evidence
@@ -60,11 +62,11 @@ class Delivery:
         self._log = log
         self._stagings: dict[EvidenceKind, Staging | None] = {}  # of each kind's last try
 
-    def deliver(self, compiled: Compiled, sources: SourceCache, is_new: bool) -> None:
+    def deliver(self, compiled: Compiled, sources: SourceCache, trail: Trail, is_new: bool) -> None:
         """`is_new` is false for a wheel of this channel that is only stamped again."""
         finish.refuse_native(self._first, compiled.record)
         if compiled.assets:
-            self._deliver_assets(compiled)
+            self._deliver_assets(compiled, trail)
             return
         first, result, channel = self._first, self._result, self._channel
         self._log.enter("repair")
@@ -93,7 +95,8 @@ class Delivery:
         entry = None
         if self._request.publish:
             self._log.enter("publish", channel.name)
-            entry = publish_report(channel.store, channel.name, report, [loaded], debug=finished.debug)
+            built = self._built(compiled, finish.placed(compiled.record, first), trail)
+            entry = publish_report(channel.store, channel.name, report, [loaded], debug=finished.debug, built=built)
             self._remember(compiled.made, [entry])
         else:
             result.path = _to_dist(report.path)
@@ -134,18 +137,26 @@ class Delivery:
             self._remember(kept.made, kept.files)
         self.reuse(kept)
 
+    def _built(self, compiled: Compiled, record: BuildRecord, trail: Trail) -> Built:
+        log = compiled.log.read_bytes() if compiled.log.exists() else None
+        return Built(record, trail.of(compiled.made), self._request.id, log)
+
     def _remember(self, made: PastBuild, files: Sequence[Entry]) -> None:
         """For this plan too, which has just taken the build as its own."""
         made = made.model_copy(update={"plan": self._request.id, "files": [file.slot for file in files]})
         remember_build(self._channel.store, self._channel.name, self._first.recipe.name, made)
 
-    def _deliver_assets(self, compiled: Compiled) -> None:
+    def _leave_assets(self, assets: Sequence[Path]) -> None:
         self._result.load = "none"
+        self._result.files = {path.name: file_digest(path) for path in assets}
+        for path in reversed(assets):
+            self._result.path = _to_dist(path)
+
+    def _deliver_assets(self, compiled: Compiled, trail: Trail) -> None:
         if not self._request.publish:
-            self._result.files = {path.name: file_digest(path) for path in compiled.assets}
-            for path in reversed(compiled.assets):
-                self._result.path = _to_dist(path)
+            self._leave_assets(compiled.assets)
             return
+        self._result.load = "none"
         if kept := same_assets(self._channel, self._first, compiled):
             self._keep(kept)
             return
@@ -154,13 +165,14 @@ class Delivery:
         # Assets have no stamp, so only their key tells two builds apart.
         if any(asset.key == record.key for asset in self._channel.read().built_assets()):
             record = record.model_copy(update={"key": f"{self._first.key}.{self._request.id}"})
-        assets = publish_assets(self._channel.store, self._channel.name, compiled.assets, record)
+        built = self._built(compiled, record, trail)
+        assets = publish_assets(self._channel.store, self._channel.name, compiled.assets, record, built)
         self._remember(compiled.made, assets)
         self._result.files = {asset.filename: asset.sha256 for asset in assets}
 
     def _reuse_assets(self, stored: Stored) -> None:
         if not self._request.publish:
-            self._deliver_assets(stored.download(self._scratch))
+            self._leave_assets(stored.download(self._scratch / "stored").assets)
             return
         self._channel.make_assets_current(stored.record.key)
         self._result.load = "none"

@@ -14,6 +14,7 @@ from shelf.building.reuse.builds import Compiled, Stored
 from shelf.building.reuse.cache import BuildCache
 from shelf.config.settings import Settings
 from shelf.evidence.runner import WheelSet
+from shelf.signing.files import believed_file
 from shelf.support.names import loose_name
 from shelf.toolchains.includes import includes_for, named_file, project_of
 from shelf.toolchains.log import BuildLog
@@ -99,7 +100,7 @@ class Dependencies:
         channel = Channel(self._store, environment.channel)
         for wheel in channel.read().current():
             if wheel.project == canonicalize_name(project) and fits(wheel, environment.facts.python):
-                return channel.download(wheel, self._folder())
+                return channel.download(believed_file(channel, wheel), self._folder())
         return None
 
     def _wheel_of(self, cell: Cell) -> Path | None:

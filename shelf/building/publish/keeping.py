@@ -1,11 +1,15 @@
 """Finds what is published already and equals a new build. It stays, with its version and its evidence."""
 
+from contextlib import suppress
+
 from shelf.building.plan.cell import Cell
 from shelf.building.reuse.builds import Compiled, Stored
-from shelf.channels.payloads import could_be_same, stored_payload
+from shelf.channels.payloads import could_be_same
+from shelf.signing.files import believed_record, believed_zip, reusable
+from shelf.signing.trust import Unsigned
 from shelf.support.groups import grouped
 from shelf.support.hashing import file_digest
-from shelf.wheels.payload import Payload
+from shelf.wheels.payload import Payload, payload_of
 from shelf.wheels.record import BuildRecord
 from shelf_index.channel import Channel, Entry
 from shelf_index.state.records import newest_first
@@ -20,10 +24,14 @@ def same_wheel(channel: Channel, cell: Cell, compiled: Compiled, filename: str, 
             wheels.append(wheel)
     wheels.sort(key=lambda wheel: wheel.key != cell.key)
     for wheel in wheels[:_MOST_COMPARED]:
-        stored = _as_stored(channel, (wheel,), compiled)
-        is_alike = stored.serves(cell) and _relied_on(stored.record) == _relied_on(compiled.record)
-        if is_alike and stored_payload(channel, wheel) == payload:
-            return stored
+        try:
+            stored = _as_stored(channel, (wheel,), compiled)
+        except Unsigned:
+            continue
+        if stored.serves(cell) and _relied_on(stored.record) == _relied_on(compiled.record):
+            with believed_zip(channel, wheel) as archive:
+                if payload_of(archive) == payload:
+                    return stored
     return None
 
 
@@ -32,12 +40,14 @@ def same_assets(channel: Channel, cell: Cell, compiled: Compiled) -> Stored | No
     assets = [asset for asset in channel.read().built_assets() if asset.recipe == cell.recipe.name and asset.usable]
     for files in grouped(newest_first(assets), lambda asset: asset.key):
         if {(asset.filename, asset.sha256) for asset in files} == made:
-            return _as_stored(channel, tuple(files), compiled)
+            with suppress(Unsigned):
+                return _as_stored(channel, tuple(files), compiled)
     return None
 
 
 def _as_stored(channel: Channel, files: tuple[Entry, ...], compiled: Compiled) -> Stored:
-    return Stored(channel, files, BuildRecord.model_validate(channel.build_record(files[0])), compiled.made)
+    record = BuildRecord.model_validate(believed_record(channel, files[0]))
+    return Stored(channel, reusable(channel, files), record, compiled.made)
 
 
 def _relied_on(record: BuildRecord) -> object:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from shelf.building.plan.cell import Cell
 from shelf.building.results import BuildFailed
+from shelf.signing.files import is_reusable
 from shelf.wheels.libraries import installed_path
 from shelf.wheels.report import WheelReport
 from shelf.wheels.scan import scan_wheel
@@ -22,7 +23,7 @@ def refuse_lost_binaries(report: WheelReport, cell: Cell, channel: Channel, scra
     """The wheel before it is the recipe's current one for this Python, or else for any."""
     built = newest_first(wheel for wheel in channel.read().current() if wheel.recipe == cell.recipe.name)
     earlier = [wheel for wheel in built if fits(wheel, cell.environment.facts.python)] or built
-    if not earlier:
+    if not earlier or not is_reusable(channel, earlier[:1]):
         return
     folder = scratch / "before"
     folder.mkdir()

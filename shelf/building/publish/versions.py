@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from shelf.building.plan.cell import Cell
 from shelf.building.plan.key import OF_ONE_PYTHON, OF_THE_ENVIRONMENT, shared_inputs
 from shelf.building.plan.request import STAMP_FORMAT
+from shelf.signing.files import believed_record
+from shelf.signing.trust import Unsigned
 from shelf.wheels.record import BuildRecord
 from shelf.wheels.stamp import Stamp
 from shelf_index.channel import Channel, Entry
@@ -22,8 +24,8 @@ def stamp_for(wanted: str, cells: Sequence[Cell], record: BuildRecord, channel: 
     for wheel in state.wheels():
         if wheel.recipe == first.recipe.name and any(fits(wheel, cell.environment.facts.python) for cell in cells):
             rivals.append(wheel)
-    latest = max(map(_time_of, rivals), default="")
-    twins = [_time_of(wheel) for wheel, _ in _twins(channel, record.model_copy(update=first.checks))]
+    latest = max(map(time_of, rivals), default="")
+    twins = [time_of(wheel) for wheel, _ in _twins(channel, record.model_copy(update=first.checks))]
     if max(twins, default="") > latest:
         return max(twins)
     if latest < wanted:
@@ -40,10 +42,14 @@ def stamped(record: BuildRecord, channel: str, time: str) -> Stamp:
 def _twins(channel: Channel, record: BuildRecord) -> Iterator[tuple[Entry, BuildRecord]]:
     """The current wheels that differ from a build in no more than their Python."""
     for wheel in channel.read().current():
-        if wheel.recipe == record.recipe:
-            other = BuildRecord.model_validate(channel.build_record(wheel))
-            if _settings(other) == _settings(record):
-                yield wheel, other
+        if wheel.recipe != record.recipe:
+            continue
+        try:
+            other = BuildRecord.model_validate(believed_record(channel, wheel))
+        except Unsigned:
+            continue
+        if _settings(other) == _settings(record):
+            yield wheel, other
 
 
 def _settings(record: BuildRecord) -> object:
@@ -53,6 +59,6 @@ def _settings(record: BuildRecord) -> object:
     return inputs, record.upstream_version.partition("+")[0], checks
 
 
-def _time_of(wheel: Entry) -> str:
+def time_of(wheel: Entry) -> str:
     times = _TIME.findall(wheel.filename)
     return times[-1] if times else ""

@@ -9,8 +9,9 @@ from pathlib import Path
 from shelf.building.plan.cell import Cell
 from shelf.channels.history import PastBuild
 from shelf.support.cache import Kind
-from shelf.support.files import filling
+from shelf.support.files import filling, write_whole
 from shelf.wheels.record import RECORD_FILE, BuildRecord
+from shelf_index.blobs import build_log_key
 from shelf_index.channel import Channel, Entry
 from shelf_index.state.pythons import fits
 from shelf_index.state.records import DebugFile
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 _ASSETS = "assets"
 _MADE = "made.json"
+_LOG = "build.log.gz"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Compiled:
     output: Path | tuple[Path, ...]  # a wheel, or assets
     record: BuildRecord
     made: PastBuild
+    log: Path  # of the compile, gzipped. There is no such file if the store had none
     debug: Mapping[DebugFile, Path] = field(default_factory=dict)  # that was split from the wheel
 
     @property
@@ -66,12 +69,16 @@ class Stored:
         return "-".join(filter(None, (self.entry.version, self.entry.build_tag)))
 
     def download(self, folder: Path) -> Compiled:
+        log = folder.with_name(f"{folder.name}.{_LOG}")
+        if stored := self.channel.store.read(build_log_key(self.channel.name, self.entry)):
+            write_whole(log, stored.data)
         if self.assets:
-            return Compiled(tuple(self.channel.download(file, folder) for file in self.files), self.record, self.made)
+            assets = tuple(self.channel.download(file, folder) for file in self.files)
+            return Compiled(assets, self.record, self.made, log)
         debug = {}
         for file in self.entry.debug:
             debug[file] = self.channel.download_debug(self.entry, file, folder / file.build_id)
-        return Compiled(self.channel.download(self.entry, folder), self.record, self.made, debug)
+        return Compiled(self.channel.download(self.entry, folder), self.record, self.made, log, debug)
 
     def fits(self, cells: Sequence[Cell]) -> bool:
         return bool(self.assets) or all(fits(self.entry, cell.environment.facts.python) for cell in cells)
@@ -87,7 +94,9 @@ def compiled_folder(cell: Cell) -> Path:
     return cell.environment.cache.folder(Kind.COMPILED) / cell.key
 
 
-def keep_compiled(cell: Cell, output: Path | Sequence[Path], record: BuildRecord, made: PastBuild) -> Compiled:
+def keep_compiled(
+    cell: Cell, output: Path | Sequence[Path], record: BuildRecord, made: PastBuild, log: bytes
+) -> Compiled:
     """`output` is a wheel, or assets."""
     folder = compiled_folder(cell)
     shutil.rmtree(folder, ignore_errors=True)
@@ -100,7 +109,8 @@ def keep_compiled(cell: Cell, output: Path | Sequence[Path], record: BuildRecord
                 shutil.copy(asset, partial / _ASSETS)  # it may be a link into the tree
         (partial / RECORD_FILE).write_text(record.model_dump_json())
         (partial / _MADE).write_text(made.model_dump_json())
-    return Compiled(_output_in(folder), record, made)
+        (partial / _LOG).write_bytes(log)
+    return Compiled(_output_in(folder), record, made, folder / _LOG)
 
 
 def find_compiled(cell: Cell) -> Compiled | None:
@@ -114,7 +124,7 @@ def find_compiled(cell: Cell) -> Compiled | None:
         logger.warning("the cached build in %s is damaged, and is not used", folder)
         return None
     output = _output_in(folder)
-    return Compiled(output, record, made) if output else None
+    return Compiled(output, record, made, folder / _LOG) if output else None
 
 
 def _output_in(folder: Path) -> Path | tuple[Path, ...]:

@@ -8,6 +8,8 @@ from shelf.building.plan.cell import Cell
 from shelf.building.plan.request import Request
 from shelf.building.reuse.builds import Compiled, Stored, find_compiled
 from shelf.channels.history import PastBuild, past_builds
+from shelf.signing.files import believed_record, reusable
+from shelf.signing.trust import Unsigned
 from shelf.toolchains.requirement_cache import Lock
 from shelf.wheels.record import BuildRecord
 from shelf_index.channel import Channel, ChannelState, Entry, list_channels
@@ -29,6 +31,8 @@ class BuildCache:
         self._channels: dict[str, tuple[Channel, ChannelState]] = {}
         self._histories: dict[tuple[str, str], list[PastBuild]] = {}
         self._records: dict[tuple[str, str], BuildRecord] = {}
+        self._believed: dict[tuple[str, tuple[Entry, ...]], tuple[Entry, ...]] = {}
+        self._unsigned: dict[str, str] = {}  # why a build with that key was passed over
 
     def find(self, cell: Cell) -> Earlier | None:
         """The build that spares the cell its own."""
@@ -73,7 +77,15 @@ class BuildCache:
         state = self._open(cell.environment.channel)[1]
         assets = (asset for asset in state.current_assets() if asset.recipe == cell.recipe.name)
         entry = state.latest_build(cell.recipe.name, cell.environment.facts.python) or next(assets, None)
-        return self._record(cell.environment.channel, entry) if entry else None
+        try:
+            return self._record(cell.environment.channel, entry) if entry else None
+        except Unsigned:
+            return None
+
+    def why_unsigned(self, cell: Cell) -> str:
+        """Why the store's build with the cell's key is not believed. Empty if it is, or if there is none."""
+        self.candidate(cell)
+        return self._unsigned.get(cell.key, "")
 
     def lock(self, cell: Cell) -> Lock:
         if self._request.upgrade_requirements:
@@ -135,6 +147,17 @@ class BuildCache:
 
     def _answers(self, cell: Cell, channel: str) -> Iterator[tuple[PastBuild, tuple[Entry, ...]]]:
         """The channel's files that a build with the cell's key has given, newest first."""
+        for made, files in self._claims(cell, channel):
+            if (channel, files) not in self._believed:
+                try:
+                    self._believed[channel, files] = reusable(self._open(channel)[0], files)
+                except Unsigned as error:
+                    self._believed[channel, files] = ()
+                    self._unsigned.setdefault(cell.key, error.message)
+            if believed := self._believed[channel, files]:
+                yield made, believed
+
+    def _claims(self, cell: Cell, channel: str) -> Iterator[tuple[PastBuild, tuple[Entry, ...]]]:
         state = self._open(channel)[1]
         entries = state.built_assets() if cell.recipe.output.assets else state.wheels()
         by_slot = {entry.slot: entry for entry in entries if entry.recipe == cell.recipe.name and not entry.collecting}
@@ -171,7 +194,7 @@ class BuildCache:
 
     def _record(self, channel: str, entry: Entry) -> BuildRecord:
         if (channel, entry.slot) not in self._records:
-            found = self._open(channel)[0].build_record(entry)
+            found = believed_record(self._open(channel)[0], entry)
             self._records[channel, entry.slot] = BuildRecord.model_validate(found)
         return self._records[channel, entry.slot]
 

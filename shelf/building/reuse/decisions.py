@@ -50,7 +50,7 @@ def _decision(cell: Cell, cache: BuildCache) -> Decision:
         return Decision(status="build", reason="its wheel was yanked", estimate=estimate)
     if isinstance(earlier, Stored):
         return Decision(status="confirm", reason=cache.doubt(cell, earlier), estimate=estimate)
-    return Decision(status="build", reason=_why_built(cell, latest), estimate=estimate)
+    return Decision(status="build", reason=cache.why_unsigned(cell) or _why_built(cell, latest), estimate=estimate)
 
 
 def _why_reused(cell: Cell, found: Earlier) -> str:

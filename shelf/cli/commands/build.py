@@ -30,7 +30,7 @@ from shelf.cli.build_options import (
     check_shards,
     make_request,
 )
-from shelf.cli.build_run import carry_out, new_run, run_one_shard, saved_run
+from shelf.cli.build_run import as_trial_without_key, carry_out, new_run, run_one_shard, saved_run
 from shelf.cli.options import Json, Store
 from shelf.config.settings import load_settings
 from shelf.support.names import split_list
@@ -75,6 +75,7 @@ def run(
         raise UsageError("a saved plan already says what to build", "Pass only --only, or make another plan")
     else:
         planned = saved_run(settings, plan_file, cells, offline)
+    planned = as_trial_without_key(planned)
     results = run_one_shard(planned, parse_shard(shard), jobs) if shard else carry_out(planned, executor, jobs)
     if as_json:
         output.result_json({"cells": [result.model_dump(mode="json") for result in results]})

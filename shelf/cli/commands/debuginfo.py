@@ -10,6 +10,7 @@ from shelf.channels.debug_files import fetch_debug_files
 from shelf.channels.store import find, open_store
 from shelf.cli import options, output
 from shelf.config.settings import load_settings
+from shelf.signing.releases import believed
 
 
 def run(
@@ -20,7 +21,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     folder = folder.absolute()
-    fetched = fetch_debug_files(find(open_store(load_settings(store)), name), wheels or (), folder)
+    fetched = fetch_debug_files(believed(find(open_store(load_settings(store)), name)), wheels or (), folder)
     if as_json:
         files = [{"path": str(path), "binary": binary} for path, binary in fetched.items()]
         output.result_json({"folder": str(folder), "files": files})

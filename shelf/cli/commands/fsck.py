@@ -34,7 +34,8 @@ def run(
         cures = {
             "blob": "Publish or sync damaged and missing files again",
             "check": "Run `shelf fsck --fix`, or for another shelf version's check `shelf sync --verify`",
+            "bytes": HOW_TO_SETTLE,
+            "signed": "Restore a release that was changed, and sign an older one with `shelf release sign`",
         }
-        cures["bytes"] = HOW_TO_SETTLE
         hints = dict.fromkeys(cures.get(problem.split()[-1], "Run `shelf fsck --fix`") for problem in left)
         raise Refused(f"The store has {len(left)} problem{'s' * (len(left) > 1)}", ". ".join(hints))

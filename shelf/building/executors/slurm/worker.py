@@ -16,6 +16,7 @@ from shelf.building.results import CellResult, Failure, failed
 from shelf.building.run import Run
 from shelf.config.settings import load_settings
 from shelf.gpu import detect_gpus
+from shelf.signing.trust import require_key
 from shelf.sources.cache import SourceCache
 from shelf.support.files import write_whole
 from shelf.support.locks import using
@@ -72,6 +73,8 @@ def work(folder: str, shard: int | None = None) -> None:
         settings = load_settings(order.store)
         sources = SourceCache(settings.cache, offline=True)
         run = Run(settings, sources, restore(settings, order.plan, (), sources, silent))
+        if run.plan.request.publish:
+            require_key(run.store, "publish from this node")
     except ShelfError as error:
         failure = Failure(
             phase="resolve", kind=OTHER, message=error.message, hint=error.hint, exit_code=error.exit_code

@@ -8,6 +8,7 @@ from shelf.channels.store import find, open_store
 from shelf.cli import options, output
 from shelf.cli.release_report import print_comparison
 from shelf.config.settings import load_settings
+from shelf.signing.releases import judged
 from shelf_index.accounts.changes import compare
 from shelf_index.accounts.soundness import soundness_of
 from shelf_index.channel import Named
@@ -21,8 +22,8 @@ def run(
 ) -> None:
 
     opened = open_store(load_settings(store))
-    before = find(opened, old)
-    after = find(opened, new or before.channel.name)
+    before = judged(find(opened, old))
+    after = judged(find(opened, new or before.channel.name))
     comparison = compare(before.side, after.side)
     if as_json:
         output.result_json(comparison.describe())

@@ -9,6 +9,7 @@ from shelf.channels.store import open_store
 from shelf.cli import options, output
 from shelf.config.settings import load_settings
 from shelf.releases.manage import describe, describe_alias
+from shelf.signing.releases import judged_state
 from shelf_index.accounts.soundness import judge_of
 
 
@@ -18,7 +19,10 @@ def run(
     as_json: options.Json = False,
 ) -> None:
 
-    found = [(each, each.read()) for each in channels(open_store(load_settings(store)), channel)]
+    found = []
+    for each in channels(open_store(load_settings(store)), channel):
+        state = each.read()
+        found.append((each, judged_state(each, state, state.tags)))
     if as_json:
         releases = []
         for each, state in found:

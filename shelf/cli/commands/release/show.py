@@ -7,13 +7,15 @@ from shelf.cli import options, output
 from shelf.cli.options import Name
 from shelf.cli.release_report import print_release
 from shelf.config.settings import load_settings
-from shelf.releases.manage import describe, describe_alias, find_release
+from shelf.releases.manage import describe, describe_alias, find_any_release
+from shelf.signing.releases import judged
 
 
 def run(name: Name, store: options.Store = None, as_json: options.Json = False) -> None:
 
     settings = load_settings(store)
-    named, release = find_release(open_store(settings), name)
+    named, release = find_any_release(open_store(settings), name)
+    named = judged(named)
     state, alias = named.state, named.state.aliases.get(named.name)
     for caution in cautions(state, release):
         output.note(caution)

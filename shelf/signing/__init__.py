@@ -1,0 +1,1 @@
+"""Signs what goes into a store, and says what may be believed of all that comes out."""
