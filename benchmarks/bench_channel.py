@@ -11,6 +11,7 @@ from unittest import mock
 from benchmarks.harness import SHELF, Row, in_turn, measure, peer_venv, report
 from shelf.channels.publish import publish_file
 from shelf_index.channel import Channel, Entry, Evidence, now
+from shelf_index.pages.layout import Layout
 from shelf_index.state.changes import with_wheels
 from shelf_index.stores import open_location
 from tests.helpers.wheels import make_wheel
@@ -77,7 +78,10 @@ def _adding(command, folder):
 def _shelf(server, entries, folder):
     """A function that measures, and the number of requests."""
     store = open_location(f"s3://{server.new_bucket()}/shelf")
-    Channel(store, CHANNEL).update(lambda state: with_wheels(state, entries))
+    channel = Channel(store, CHANNEL)
+    state = channel.commit(lambda state: with_wheels(state, entries))
+    for key, page in Layout(channel).root_pages(state).items():  # so their own pages count as written
+        store.write(key, page)
     timed = _adding([SHELF, "publish", "--store", store.location, "--channel", CHANNEL], folder)
     requests = []
     store.client.meta.events.register("before-send.s3", lambda request, **_: requests.append(request.url))

@@ -9,7 +9,7 @@ from shelf.config.settings import Settings
 from shelf.support.units import format_size
 from shelf_index.accounts.changes import Comparison, Row
 from shelf_index.accounts.results import results_of, suite_notes
-from shelf_index.accounts.soundness import VERDICTS, Soundness, soundness_of
+from shelf_index.accounts.soundness import VERDICTS, Soundness, judge_of, soundness_of
 from shelf_index.channel import ChannelState, Entry, Named
 from shelf_index.state.records import Action, Release
 
@@ -30,8 +30,9 @@ def print_release(settings: Settings, named: Named, release: Release) -> None:
     print_files(state, release)
     if alias:
         output.result(f"\n{named.name} {'follows its series' if alias.follows else 'is pointed by hand'}:")
+        judge, summaries = judge_of(state), named.channel.with_terms(state).releases
         for move in reversed(alias.history):
-            output.result(f"  {move.tag}  {signature(move.action)}")
+            output.result(f"  {move.tag} ({judge.soundness(summaries[move.tag])})  {signature(move.action)}")
             for warning in move.warnings:
                 output.result(f"    despite: {warning}")
         if release.withdrawn:

@@ -8,11 +8,12 @@ from shelf.channels.addresses import index_url
 from shelf.channels.listing import cautions
 from shelf.cli import output
 from shelf.cli.build_report import print_plan
-from shelf.cli.release_report import print_comparison, print_files, print_install
+from shelf.cli.release_report import print_comparison, print_files, print_install, print_soundness
 from shelf.releases import manage
 from shelf.releases.create import Outcome
 from shelf.releases.shipment import Shipment
 from shelf_index.accounts.changes import Comparison
+from shelf_index.accounts.soundness import soundness_of
 from shelf_index.errors import ShelfError
 
 
@@ -61,6 +62,8 @@ def print_outcomes(
             else f"\n{release.tag} exists with this content\n"
         )
         print_files(state, release)
+        output.result()
+        print_soundness(soundness_of(state, release))
         if comparison:
             output.result(f"\nChanges since {comparison.old}:")
             print_comparison(comparison)

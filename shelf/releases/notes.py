@@ -30,7 +30,7 @@ def _soundness(soundness: Soundness) -> list[str]:
     for fact in soundness.facts:
         mark = f"**{_text(fact.mark)}**: " if fact.mark else ""
         lines.append(f"- {mark}{_text(fact.text)}")
-    return [f"**Today: {VERDICTS[soundness.verdict]}**", "\n".join(lines)]
+    return [f"**Verdict: {VERDICTS[soundness.verdict]}**", "\n".join(lines)]
 
 
 def _changes(comparison: Comparison) -> Iterator[str]:

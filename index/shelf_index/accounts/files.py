@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from shelf_index import blobs
-from shelf_index.accounts.inputs import Facts, Groups, recorded_facts, without_wholes
+from shelf_index.accounts.inputs import Facts, Groups, checked_record, recorded_facts, without_wholes
 from shelf_index.errors import StoreError
 from shelf_index.json_input import parse_json
 from shelf_index.kernels import KernelTable
@@ -124,8 +124,8 @@ def read_record(store: Store, channel: str, entry: Entry) -> dict[str, Any] | No
         return None
     suffix = blobs.record_suffix(entry)
     try:
-        return dict(parse_json(blobs.read_sidecar(store, channel, entry, suffix)))
-    except (ValueError, TypeError) as error:
+        return checked_record(parse_json(blobs.read_sidecar(store, channel, entry, suffix)))
+    except ValueError as error:
         raise blobs.damaged(store, entry.path(channel) + suffix) from error
 
 

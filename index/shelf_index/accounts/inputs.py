@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from shelf_index.accounts.wording import Value
 from shelf_index.stores.base import sha256_of
 
@@ -23,6 +25,26 @@ _LEFT_OUT_INPUTS = ("source", "archive", "recipe", "arch", "python", "image", "t
 _FIELDS_AMONG_INPUTS = ("options", "env", "config_settings", "compiler")
 _TABLES = {"env": "env", "setting": "config_settings", "prepend": "prepend"}
 _LONGEST_VALUE = 4000
+
+
+class _Shape(msgspec.Struct):
+    """All that is taken for granted of a record."""
+
+    source: dict[str, Any] = {}
+    inputs: dict[str, str] = {}
+    input_parts: dict[str, dict[str, str]] | None = None
+    patch_outcomes: dict[str, str] = {}
+    built_at: str = ""
+    host: str = ""
+
+
+def checked_record(data: Any) -> dict[str, Any]:
+    """Else a ValueError: one damaged record must not stop a channel's pages."""
+    try:
+        msgspec.convert(data, _Shape)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from error
+    return dict(data)
 
 
 def recorded_facts(record: Mapping[str, Any]) -> Groups:

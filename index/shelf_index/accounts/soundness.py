@@ -159,11 +159,13 @@ def _gate(subject: Subject) -> Iterator[Fact]:
     if subject.summary.terms is None:
         yield Fact("gate", "caveats", "not judged", "its check and its waivers are only in its own file")
         return
+    is_waived = "--unchecked" in dict(terms.waivers)
     if terms.pythons is None:
-        yield Fact("gate", "caveats", "unchecked", "the gate did not check it in its image")
+        if not is_waived:  # the waiver says as much
+            yield Fact("gate", "caveats", "unchecked", "the gate did not check it in its image")
         return
     place = f"{shortened(terms.image or 'its image')}, for {terms.pythons or 'no Python'}"
-    if "--unchecked" in dict(terms.waivers):
+    if is_waived:
         yield Fact("gate", "caveats", "unchecked", f"the gate checked it only in {place}")
     elif terms.unloaded:
         yield Fact("gate", "caveats", "not loaded", f"the gate installed it, but could not load all of it, in {place}")

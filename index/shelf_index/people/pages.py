@@ -83,6 +83,10 @@ def _channel_page(state: ChannelState, base_url: str | None, needs_token: bool) 
     latest = heapq.nlargest(MOST_PROJECTS, projects, key=lambda name: (state.projects[name].generation, name))
     wheels = [wheel for project in sorted(latest) for wheel in state.current_of(project)]
     assets = sorted(asset_standings(state), key=lambda pair: pair[1] != "current")
+    built = {asset.sha256 for asset, _ in assets}
+    for entry in reversed(state.released.values()):
+        if entry.kind == "asset" and entry.sha256 not in built:
+            assets.append((entry, "only in releases"))
     return _render(
         "channel.html",
         base=base_url,

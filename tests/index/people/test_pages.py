@@ -6,46 +6,29 @@ from pathlib import Path
 
 import pytest
 import requests
-from playwright.sync_api import sync_playwright
+from msgspec.structs import replace
 
-from shelf_index.channel import Channel, Evidence
-from shelf_index.people.pages import MOST_PROJECTS, page_of
-from shelf_index.state.channel_state import NEWS
+from shelf_index.channel import Channel, Evidence, now
+from shelf_index.people.pages import MOST_PROJECTS, MOST_ROWS, page_of
+from shelf_index.state.records import Action, Release
+from shelf_index.state.releases import with_releases
 from shelf_index.stores import open_location
 from tests.helpers.binaries import gpu_library
+from tests.helpers.browsing import copied, cut_off, rows, run_line, texts
 from tests.helpers.servers import serving
 from tests.helpers.stores import CHANNEL, PYTHON, TORCH, UNCHECKED, Venv, publish_build
 from tests.helpers.wheels import make_wheel
 
-OLD, TAG = f"{CHANNEL}-v0.5.9", f"{CHANNEL}-v0.5.10"
+OLD, TAG, STABLE, SERIES = (f"{CHANNEL}-{name}" for name in ("v0.5.9", "v0.5.10", "stable", "v0.5.x"))
+LONG_ALIAS = f"{CHANNEL}-{'W' * 50}"
 MARKUP = '"><img src=x onerror="document.title=1"></p><script>document.title=1</script>'
-NAMES = (CHANNEL, OLD, TAG, f"{CHANNEL}-stable")
 SOUND = [f"--sound={project}=not at fault" for project in ("apex", "gone", "saver")]
-
-
-@pytest.fixture(scope="module")
-def browser(chromium):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails its test if a page logs an error, or loads anything but itself and its channel's news."""
-    faults = []
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        page = context.new_page()
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
-        yield page
-    assert [fault for fault in faults if not str(fault).endswith(f"/{CHANNEL}/{NEWS}")] == []
 
 
 @pytest.fixture
 def store(shelf, request, monkeypatch, tmp_path):
     """Two releases, between which apex changed, one package came and one went."""
-    location = str(tmp_path / "the store")
+    location = str(tmp_path / "the store's (own) files & more")
     if getattr(request, "param", None) == "bucket":
         minio = request.getfixturevalue("minio")
         location = f"s3://{minio.new_bucket(public=True)}/shelf"
@@ -65,65 +48,64 @@ def store(shelf, request, monkeypatch, tmp_path):
     Path(asset := "<b>gateway #1.tar.gz").write_bytes(b"a tarball")
     flags = ["--drop", "gone", "--asset", asset, "--note", MARKUP, "--allow-untested", MARKUP, "--no-deps"]
     shelf("release", "create", UNCHECKED, TAG, *flags, "--allow-failed", f"apex={MARKUP}")
-    shelf("release", "point", f"{CHANNEL}-stable", TAG, "--reason", MARKUP)
+    shelf("release", "point", STABLE, TAG, "--reason", MARKUP)
     shelf("release", "withdraw", OLD, "--reason", MARKUP)
     return store
 
 
-def rows(page, table):
-    found = page.locator(f"{table} tbody tr").all()
-    return [[" ".join(text.split()) for text in row.locator("th, td").all_inner_texts()] for row in found]
-
-
-def copied(page, number=0):
-    page.get_by_role("button").nth(number).click()
-    page.get_by_role("button", name="Copied").wait_for()
-    return page.evaluate("navigator.clipboard.readText()")
+def pages_of(store):
+    keys = (info.key for info in store.walk())
+    return [key for key in keys if key.endswith(".html") and "/simple/" not in key]
 
 
 @pytest.mark.parametrize("store", ["bucket"], indirect=True)
 def test_from_the_front_page_of_a_bare_bucket_to_an_install(page, store, tmp_path):
     page.goto(f"{store.url}/index.html")
-    assert [row[:4] for row in rows(page, ".releases")] == [
-        [f"{TAG} failed test", "stable", TORCH, "3"],
-        [f"{OLD} withdrawn", "v0.5.x", TORCH, "3"],
+    assert [row[:5] for row in rows(page, ".releases")] == [
+        [TAG, "failed test unchecked untested", "stable", TORCH, "3"],
+        [OLD, "withdrawn unchecked", "v0.5.x", TORCH, "3"],
     ]
     page.get_by_role("link", name=CHANNEL, exact=True).click()
-    assert f"--index-url {store.url}/{CHANNEL}/simple/ apex" in copied(page)
     page.get_by_role("link", name=TAG).click()
 
     apex, router, saver = rows(page, "#packages")
     assert apex[:4] == ["apex", "1.1+lab.2", f"3.{PYTHON[3:]}", "gfx942 gfx950"]
     assert apex[4].endswith(" kB")
-    assert apex[5:] == ["11111111", "load passed GPU failed", "details"]
-    assert (router[2], router[-2], saver[2]) == ("any", "uploaded", "3.10+")
-    changes = {row[0]: row[2] for row in rows(page, "#changes")}
-    assert changes == {"<b>gateway #1.tar.gz": "added", "apex": "changed", "gone": "removed", "router": "added"}
+    assert apex[5:] == ["11111111", "load passed GPU test failed"]
+    assert (router[2], router[-1], saver[2]) == ("any", "uploaded load not run", "3.10+")
+    changes = ["added <b>gateway #1.tar.gz", f"changed apex {PYTHON}", "removed gone py3", "added router py3"]
+    assert texts(page, "#changes h3") == changes
+    assert texts(page, "#aliases a") == ["stable"]
 
-    pip, install, *arguments = shlex.split(copied(page).replace("\\\n", ""))
-    venv = Venv(tmp_path / "venv", "uv")
-    venv.install(*arguments)
-    assert (pip, install, venv.versions()) == ("pip", "install", {"apex": "1.1+lab.2", "router": "0.3", "saver": "1.0"})
+    venv = Venv(tmp_path / "venv", "pip")
+    run_line(copied(page), venv)
+    assert venv.versions() == {"apex": "1.1+lab.2", "router": "0.3", "saver": "1.0"}
 
     links = set()
-    for name in NAMES:
-        page.goto(f"{store.url}/{name}/")
+    for key in pages_of(store):
+        page.goto(f"{store.url}/{key}")
         links |= set(page.evaluate("[...document.links].map(link => link.href)"))
+    assert {f"{store.url}/{key}" for key in pages_of(store)} <= links
     assert [link for link in links if not requests.get(link).ok] == []
 
 
-def test_text_stays_text_and_nothing_overflows(page, store):
-    file_pages = [info.key for info in store.walk(f"{CHANNEL}/files/")]
-    assert len(file_pages) == 6
-    for path in ("index.html", *file_pages, *(f"{name}/index.html" for name in NAMES)):
-        page.goto(f"{store.url}/{path}")
+def test_text_stays_text_and_nothing_is_cut_off(shelf, page, store):
+    shelf("release", "point", LONG_ALIAS, TAG, "--reason", MARKUP)
+    shelf("yank", "router", "--channel", CHANNEL, "--reason", MARKUP)
+    page.emulate_media(color_scheme="dark")
+    assert len(pages_of(store)) == 17
+    for key in pages_of(store):
+        page.goto(f"{store.url}/{key}")
+        if key.startswith(TAG):
+            page.select_option("#other", OLD)
+            page.locator("#comparison article").first.wait_for()
         assert page.title().endswith("shelf")
         assert (page.locator("img").count(), page.locator("script:not([src])").count()) == (0, 1)
-        for width in (340, 900, 1280):
-            page.set_viewport_size({"width": width, "height": 800})
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            assert page.locator("table").evaluate_all("tables => tables.every(t => t.scrollWidth <= t.offsetWidth)")
-    assert page.locator(".note").inner_text() == MARKUP
+        assert cut_off(page) == {}, key
+
+    page.goto(f"{store.url}/{LONG_ALIAS}/index.html")
+    assert page.locator("header .note").inner_text() == MARKUP
+    assert f"was yanked: {MARKUP}" in page.locator("#soundness").inner_text()
     assert rows(page, "#history")[0][3].startswith(f"{MARKUP} Despite: ")
     assert shlex.split(page.locator("pre").last.inner_text()) == ["export", f"A={MARKUP}"]
 
@@ -134,38 +116,95 @@ def test_text_stays_text_and_nothing_overflows(page, store):
     assert len(backgrounds) == 2
 
 
-def test_a_server_shows_them_to_a_token_with_its_own_address(shelf, browser, store):
+def test_a_server_needs_no_script_and_gives_its_own_address(shelf, open_page, store):
     login = {"username": "__token__", "password": shelf("token", "create", "browser").out.strip()}
-    with serving() as server, browser.new_context(http_credentials=login, java_script_enabled=False) as context:
-        page = context.new_page()
+    shelf("yank", "router", "--channel", CHANNEL)
+    with serving() as server:
+        page = open_page(http_credentials=login, java_script_enabled=False)
         page.goto(server.url)
         page.get_by_role("link", name="stable").click()
-        assert page.locator("pre").first.inner_text().endswith(f"{server.url}/{CHANNEL}-stable/requirements.txt")
+        assert texts(page, "#soundness b") == ["Today: not sound"]
+        assert page.locator("pre").first.inner_text().endswith(f"{server.url}/{STABLE}/requirements.txt")
         assert page.get_by_role("button").count() == 0
 
 
-def test_a_release_shows_the_tests_and_yanks_that_came_after_it(shelf, page, store):
-    channel = Channel(store, CHANNEL)
-    channel.record_evidence(channel.read().current_of("apex")[0].sha256, Evidence("gpu", "passed", "image", "gfx950"))
-    shelf("yank", "router", "--channel", CHANNEL, "--reason", MARKUP)
-    page.goto(f"{store.url}/{CHANNEL}-stable/index.html")
-    assert rows(page, "#packages")[1][0] == "router yanked"
-    assert MARKUP in page.locator("#news").inner_text()
-    page.get_by_role("link", name="details").first.click()
-    assert ["GPU test", "passed", "image"] in [row[:3] for row in rows(page, "#tests")]
-
-
-def test_one_click_tells_how_a_wheel_was_made(page, store):
+def test_without_a_script_a_stored_page_does_not_claim_to_be_of_today(shelf, open_page, store):
+    shelf("yank", "router", "--channel", CHANNEL)
+    page = open_page(java_script_enabled=False)
     page.goto(f"{store.url}/{TAG}/index.html")
-    assert page.locator("header > *").nth(1).inner_text().startswith("Gate not checked")
-    page.get_by_role("link", name="details").first.click()
+    assert texts(page, "#soundness b") == ["When this page was written: usable, with caveats"]
+    page.get_by_role("link", name="The channel's page").click()
+    assert rows(page, ".releases")[0][1].startswith("yanked wheel")
+
+
+def test_the_channels_line_installs_the_wheel_that_its_table_shows(shelf, page, store, tmp_path):
+    for version in ("3.0", "2.0"):
+        shelf("publish", make_wheel("dist", "answer", version), "--channel", CHANNEL)
+    page.goto(f"{store.url}/{CHANNEL}/index.html")
+    assert rows(page, "#packages")[0][:2] == ["answer", "2.0"]
+    venv = Venv(tmp_path / "venv", "pip")
+    run_line(copied(page), venv)
+    assert venv.versions() == {"answer": "2.0"}
+    page.get_by_role("link", name=TAG).click()
+    run_line(copied(page), venv)
+    assert venv.versions()["router"] == "0.3"
+
+
+def test_no_line_is_offered_that_cannot_work(shelf, page, store):
+    def offers(name):
+        page.goto(f"{store.url}/{name}/index.html")
+        return [page.locator("pre").count() > 0, "pip install" in shelf("release", "show", name).out]
+
+    assert (offers(OLD), offers(SERIES)) == ([True, True], [False, False])
+    assert texts(page, "#soundness b") == ["Today: not sound"]
+    shelf("release", "point", SERIES, TAG)
+    shelf("release", "retire", OLD, "--apply")
+    assert offers(OLD) == [False, False]
+    assert "pip install" not in shelf("release", "notes", OLD).out
+
+
+def test_a_projects_page_says_which_releases_hold_each_build(shelf, page, store):
+    unreleased = publish_build(store, "apex", "1.2", torch=TORCH, has_gpu_test=True)
+    shelf("yank", unreleased.filename, "--channel", CHANNEL, "--reason", "wrong sums")
+    page.goto(f"{store.url}/{TAG}/index.html")
+    page.locator("#packages").get_by_role("link", name="apex").click()
+    assert [(row[0], row[2], row[-1]) for row in rows(page, "#builds")] == [
+        ("1.2", "yanked wrong sums", "no release"),
+        ("1.1+lab.2", "current", f"{TAG} stable failed test unchecked untested"),
+        ("1.0+lab.1", "earlier", f"{OLD} v0.5.x withdrawn unchecked"),
+    ]
+    page.get_by_role("link", name="1.2").click()
+    assert texts(page, ".alert") == ["Yanked: wrong sums"]
+    assert ["GPU test", "not run"] in rows(page, "#tests")
+    page.get_by_role("navigation").get_by_role("link", name=CHANNEL).click()
+    assert page.locator("h1").inner_text().startswith(CHANNEL)
+
+
+def test_one_click_tells_how_a_file_was_made(page, store):
+    page.goto(f"{store.url}/{TAG}/index.html")
+    page.locator("#packages").get_by_role("link", name="1.1").click()
     wheel = Channel(store, CHANNEL).read().current_of("apex")[0]
     facts = page.locator("#made").inner_text()
     for fact in (wheel.sha256, wheel.commit, wheel.by, TORCH, "gfx942", "gfx950"):
         assert fact in facts
-    page.go_back()
-    page.locator("#others").get_by_role("link", name="details").click()
+    assert ["binaries", "apex/kernels"] in rows(page, "#contents")
+    page.get_by_role("navigation").get_by_role("link", name=CHANNEL).click()
+    page.locator("#assets").get_by_role("link").click()
     assert hashlib.sha256(b"a tarball").hexdigest() in page.locator("#made").inner_text()
+    assert texts(page, "#holders a") == [TAG, "stable"]
+
+
+def test_of_many_releases_each_can_be_reached(page, channel):
+    publish_build(channel.store)
+    wheels = tuple(channel.read().current())
+    first = Release(f"{CHANNEL}-v1.0", Action("me", now()), channel.store.url, wheels)
+    copies = [replace(first, tag=f"{CHANNEL}-v1.{number}") for number in range(MOST_ROWS + 5)]
+    channel.update(lambda state: with_releases(state, copies))
+    for path, holder in ((f"{CHANNEL}/index.html", "#all-releases"), (f"{CHANNEL}/projects/apex.html", "#builds")):
+        page.goto(f"{channel.store.url}/{path}")
+        page.locator("summary").click()
+        page.locator(holder).get_by_role("link", name=first.tag, exact=True).click()
+        assert page.locator("h1").inner_text() == f"{first.tag} release"
 
 
 def test_a_later_release_never_changes_an_earlier_page(shelf, store):
@@ -176,9 +215,9 @@ def test_a_later_release_never_changes_an_earlier_page(shelf, store):
     assert f"{OLD}-r2" in store.read("index.html").data.decode()
 
 
-def test_a_large_channel_shows_its_latest_projects(shelf):
+def test_a_large_channel_shows_its_latest_projects_and_names_the_rest(shelf):
     wheels = [make_wheel("dist", f"project{number}x") for number in range(MOST_PROJECTS + 2)]
     shelf("publish", *wheels, "--channel", CHANNEL)
-    text = Path(f".shelf/store/{CHANNEL}/index.html").read_text()
-    assert [f">project{number}x<" in text for number in (0, 1, 2, MOST_PROJECTS + 1)] == [False, False, True, True]
-    assert "2 more packages" in text
+    table, _, rest = Path(f".shelf/store/{CHANNEL}/index.html").read_text().partition("Other projects")
+    for number, is_shown in {0: False, 1: False, 2: True, MOST_PROJECTS + 1: True}.items():
+        assert (f">project{number}x<" in table, f">project{number}x<" in rest) == (is_shown, not is_shown)

@@ -7,11 +7,12 @@ import typer
 
 from shelf.channels.addresses import index_url
 from shelf.cli import options, output
-from shelf.cli.release_report import print_files, print_install
+from shelf.cli.release_report import print_files, print_install, print_soundness
 from shelf.config.settings import load_settings
 from shelf.releases import create, manage
 from shelf.releases.waivers import parse_waivers
 from shelf.support.names import parse_pythons, split_list
+from shelf_index.accounts.soundness import soundness_of
 
 
 def run(
@@ -60,6 +61,8 @@ def run(
         output.result(headings[outcome.status].format(release.tag) + "\n")
         print_files(state, release)
         if release.tag in state.releases:
+            output.result()
+            print_soundness(soundness_of(state, release))
             print_install(settings, release)
     if outcome.refusal:
         raise outcome.refusal
