@@ -54,12 +54,12 @@ def shipped(name, *options, toolchain="rocm10", arch="gfx950"):
 
 
 def test_the_catalog_finds_them_all():
-    others = ["sgl_model_gateway", "sglang_router", "torch_memory_saver"]
+    others = ["aiter", "sgl_model_gateway", "sglang_router", "torch_memory_saver"]
     assert list(recipe_folders(load_settings())) == sorted([*ARCH_VARIABLES, *others])
 
 
 @pytest.mark.parametrize(("toolchain", "arch"), CHANNELS)
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", [name for name in RECIPES if name != "aiter"])  # that is for two archs only
 def test_each_recipe_suits_each_toolchain(name, toolchain, arch):
     recipe = shipped(name, toolchain=toolchain, arch=arch)
     is_amd = arch.startswith("gfx")
@@ -228,7 +228,8 @@ def test_mamba_refuses_wavefronts_of_32(shelf, project, arch):
     assert "gfx942" in shelf("plan", "mamba_ssm", "--arch", arch, code=2).err
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if name != "sgl_model_gateway"])
+# aiter has no suite, since upstream's tests of its modules are scripts.
+@pytest.mark.parametrize("name", [name for name in RECIPES if name not in ("aiter", "sgl_model_gateway")])
 def test_each_wheel_has_its_checks(name):
     recipe, whole = shipped(name), shipped(name, "whole-suite")
     assert recipe.repair.split_debug
