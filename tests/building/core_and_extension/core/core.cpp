@@ -1,0 +1,3 @@
+#include "answer.h"
+
+int core_answer() { return ANSWER; }
