@@ -71,7 +71,7 @@ def run_launcher(
             if line and line.startswith(PEAK_MEMORY):
                 peak = int(line.removeprefix(PEAK_MEMORY))
             elif line:
-                watch.on_line(redact(_COLOUR.sub("", line)))
+                watch.on_line(redact(without_colour(line)))
             if watch.stop.is_set():
                 raise Stopped
             if timed_out := time.monotonic() > deadline:
@@ -84,6 +84,10 @@ def run_launcher(
             process.kill()
             process.wait()
     return Outcome(process.returncode, peak, timed_out)
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def _lines(descriptor: int) -> Iterator[str | None]:

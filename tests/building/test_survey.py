@@ -203,12 +203,15 @@ def test_cmakes_probes_get_true_answers(surveyed):
 
 def test_one_run_reports_every_unit_that_fails(surveyed):
     broken = {"unit0.c": "int a = first_fault;", "unit6.c": "#include <second_fault.h>"}
-    failure = surveyed(IN_TURN + LINK, UNITS | broken, code=1)["failure"]
-    assert failure["kind"] == "compiler"
+    in_colour = IN_TURN.replace("-fPIC", "-fPIC -fdiagnostics-color=always")
+    cell = surveyed(in_colour + LINK, UNITS | broken, code=1)
+    failure, log = cell["failure"], Path(cell["log"]).read_text()
+    assert failure["kind"] == "compiler" and "\x1b" not in log
+    assert log.index("the survey, which only lists units") < log.index("was the survey") < log.index("the real build")
     assert all(word in str(failure) for word in ("unit0.c", "first_fault", "unit6.c", "second_fault"))
 
     Path("compiled").unlink()
-    surveyed(IN_TURN + LINK, UNITS)
+    surveyed(in_colour + LINK, UNITS)
     assert len(compiled()) == 2
 
 

@@ -23,7 +23,7 @@ from shelf.toolchains.base import Command, Mount
 from shelf.toolchains.compiler_cache import STATS, cache_counts, refusal
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.log import BuildLog
-from shelf.toolchains.process import Outcome, Watch
+from shelf.toolchains.process import Outcome, Watch, without_colour
 from shelf.toolchains.wrappers import UNITS, stop_surveying
 
 logger = logging.getLogger(__name__)
@@ -195,7 +195,8 @@ class Survey:
         stats = self._folder / "stats" / unit.id
         hits, _ = cache_counts(stats)
         refused = "" if unit.status else unit.refusal or refusal(stats)
-        unit = unit.model_copy(update={"was_cached": bool(hits), "refusal": refused, "output": scrub(unit.output)})
+        output = scrub(without_colour(unit.output))
+        unit = unit.model_copy(update={"was_cached": bool(hits), "refusal": refused, "output": output})
         self.adopt([unit], self.run)
         for line in (f"shelf: {unit.source} {unit.outcome}", *unit.output.splitlines()):
             self._log.write(line)
