@@ -79,11 +79,11 @@ def test_whether_each_release_is_sound(shelf, page, store):
 
         page.goto(f"{store.url}/{name}/index.html")
         assert texts(page, "#soundness b") == [f"Today: {verdict}"]
-        assert texts(page, "#soundness li") == [f"{fact['mark']} {fact['text']}" for fact in soundness["facts"]]
+        assert texts(page, "#soundness li") == [plain("{mark} {text}".format_map(fact)) for fact in soundness["facts"]]
         terminal, notes = shelf("release", "show", name).out, unmarked(shelf("release", "notes", name).out)
         assert f"Today: {verdict}" in plain(terminal) and f"Verdict: {verdict}" in notes
         for text in (terminal, notes):
-            assert all(f"{fact['mark']}: {fact['text']}" in text for fact in soundness["facts"])
+            assert all("{mark}: {text}".format_map(fact).removeprefix(": ") in text for fact in soundness["facts"])
 
         for file, row in zip(described["files"], rows(page, "#packages"), strict=True):
             assert ("yanked" in row[0]) == (file["yanked"] is not None)
