@@ -74,6 +74,16 @@ def believed(named: Named) -> Named:
     return Named(named.name, channel, _as_signed(channel, state, [release], [_signers(channel, release)]))
 
 
+def require_signed_records(channel: Channel, release: Release) -> None:
+    """The build records and kernel tables, from which its notes are written."""
+    proof = proof_of_release(channel, release)
+    for key, digest in proof.companions.items() if proof else ():
+        if key.endswith((blobs.RECORD, blobs.KERNELS)) and not release.retired:
+            stored = channel.store.read(key)
+            if stored is None or sha256_of([stored.data]) != digest:
+                raise Altered(f"{key} is not as it was signed", f"`shelf release verify {release.tag}` says what else")
+
+
 def require_signed(named: Named) -> None:
     """All that a name stands for. Of a channel, that is its current files and each release that still has its own."""
     channel, state = named.channel, named.state

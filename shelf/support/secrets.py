@@ -70,12 +70,19 @@ def remember(values: Iterable[str], shortest: int = _SHORTEST_DECLARED) -> None:
 
 
 def remember_file(path: Path) -> None:
-    """From now on no source folder holds it."""
+    """From now on no source folder holds it, and no container is given it."""
     _files().add(os.path.realpath(path))
 
 
 def is_secret_file(path: Path) -> bool:
     return bool(_files()) and os.path.realpath(path) in _files()
+
+
+def secret_file_in(folder: Path) -> Path | None:
+    for file in map(Path, _files()):
+        if file.is_relative_to(os.path.realpath(folder)) and os.path.exists(file):  # noqa: PTH110  # it never raises
+            return file
+    return None
 
 
 def without_signing_key() -> dict[str, str]:

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 
 from shelf.config.toolchain import Toolchain
 from shelf.gpu import VENDORS
-from shelf.support.secrets import without_signing_key
+from shelf.support.secrets import SIGNING_KEY, secret_file_in, without_signing_key
 from shelf.toolchains.base import Builder, Command, Launch, own_gpus
 from shelf.toolchains.engines import Engine, OciEngine, container_name
 from shelf.toolchains.host import proxy_variables
+from shelf_index.errors import UsageError
 from shelf_index.notify import Notify
 
 _VOLUME = re.compile(r"-v|--volume|--mount|-B|--bind|--overlay")
+# The side of a volume that is on this machine: -v /a:/b, --bind=/a,/b, or --mount type=bind,source=/a,target=/b.
+_HOST_PATH = re.compile(r"(?:^|^-[vB]|^--(?:volume|bind)=|\b(?:source|src)=|,)([/.][^:,]*)")
 # Any other option may bring in files or variables of this machine.
 _SELF_CONTAINED = re.compile(
     r"--(memory.*|cpu.*|shm-size|ulimit|pids-limit|security-opt|cap-(add|drop)|privileged|ipc|userns|user|group-add"
@@ -64,6 +68,7 @@ class ContainerBuilder(Builder):
         )
 
     def options(self, command: Command) -> list[str]:
+        _refuse_signing_key([*(mount.path for mount in command.mounts), *_volumes_in(self.toolchain.engine_args)])
         volumes = [(mount.path, self.where(mount), mount.writable) for mount in command.mounts]
         options = self.engine.isolation(volumes, command.network)
         for vendor in VENDORS:
@@ -73,6 +78,23 @@ class ContainerBuilder(Builder):
 
     def variables(self, command: Command) -> dict[str, str]:
         return {**(proxy_variables() if command.network else {}), **super().variables(command)}
+
+
+def _volumes_in(engine_args: Sequence[str]) -> list[Path]:
+    paths = []
+    for before, word in pairwise(["", *engine_args]):
+        if _VOLUME.fullmatch(before) or _VOLUME.match(word):
+            paths += map(Path, _HOST_PATH.findall(word))
+    return paths
+
+
+def _refuse_signing_key(folders: Sequence[Path]) -> None:
+    for folder in folders:
+        if key := secret_file_in(folder):
+            raise UsageError(
+                f"{folder} would be mounted into the container, and it holds the signing key {key}",
+                f"Move the key out of it, or put the key's text in {SIGNING_KEY}",
+            )
 
 
 def _reaching_outside(engine_args: Sequence[str]) -> str:

@@ -11,6 +11,8 @@ from shelf.config.settings import Settings
 from shelf.sources.downloads import cached_file
 from shelf.support.cache import Kind
 from shelf.support.files import filling
+from shelf.support.hashing import file_digest
+from shelf.support.secrets import secret_file_in
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.requirements import applying
 from shelf_index.errors import UsageError
@@ -56,11 +58,17 @@ def named_file(settings: Settings, include: Include, offline: bool = False) -> P
         path = settings.root / wheel.expanduser()
         if not path.is_file():
             raise UsageError(f"`include` names {path}, and there is no such file", "A path is relative to shelf.toml")
-        return path
+        is_beside_key = secret_file_in(path.resolve().parent)  # a container is given a wheel's whole folder
+        return _alone(settings, path, file_digest(path), path.name) if is_beside_key else path
     download = cached_file(wheel.url, wheel.sha256, settings.cache.folder(Kind.SOURCES), offline)
-    folder = settings.cache.folder(Kind.REQUIREMENTS) / f"included-{wheel.sha256[:24]}"
-    if not (folder / wheel.filename).is_file():
+    return _alone(settings, download, wheel.sha256, wheel.filename)
+
+
+def _alone(settings: Settings, file: Path, sha256: str, filename: str) -> Path:
+    """A copy under its own name, in a folder of its own."""
+    folder = settings.cache.folder(Kind.REQUIREMENTS) / f"included-{sha256[:24]}"
+    if not (folder / filename).is_file():
         shutil.rmtree(folder, ignore_errors=True)
         with filling(folder) as partial:
-            shutil.copyfile(download, partial / wheel.filename)
-    return folder / wheel.filename
+            shutil.copyfile(file, partial / filename)
+    return folder / filename

@@ -9,6 +9,7 @@ from shelf_index.channel import Channel
 from shelf_index.state.channel_state import FORMAT
 from tests.helpers.projects import HOST, LIBRARY, answer_of, compiles, counting, write_recipe, write_settings
 from tests.helpers.released import COMMITS, ReleasedShelf
+from tests.helpers.signing import set_signing
 from tests.helpers.stores import CHANNEL, contents
 from tests.helpers.upgrades import assert_upgrade_survives_a_race, assert_upgrade_survives_death, frozen_files
 from tests.helpers.wheels import make_wheel
@@ -110,3 +111,17 @@ def test_a_build_keeps_its_wheel_or_replaces_it_and_the_set_can_be_released(shel
     assert channel.release(TAG).wheels[0].sha256 == before.sha256
     shelf("release", "create", f"{CHANNEL}-v0.5.3", "--allow-untested", "no GPU")
     shelf("fsck")
+
+
+def test_an_old_release_is_signed_as_it_stands_and_its_wheels_serve_a_new_one(shelf, old):
+    frozen = frozen_files(old, TAG)
+    set_signing()
+    for tag in (TAG, WITHDRAWN):
+        shelf("release", "sign", tag, "--yes")
+    shelf("fsck", "--fix")
+    assert frozen_files(old, TAG).items() >= frozen.items()
+    for name in (TAG, WITHDRAWN, STABLE):
+        shelf("release", "verify", name)
+    assert "no trail" in shelf("reproduce", TAG, "demo", code=1).out
+    shelf("release", "create", f"{TAG}-r2", "--from", TAG, "--allow-untested", "no GPU")
+    shelf("release", "verify", f"{TAG}-r2")

@@ -121,6 +121,12 @@ def test_the_verdict_the_variables_and_the_address_cannot_be_changed(shelf, fold
         overwrite(folder, key, whole[key])
 
 
+def test_notes_are_not_written_from_a_changed_build_record(shelf, folder, signed):
+    (record,) = keys_ending(folder, ".build.json")
+    edit_json(folder, record, lambda record: record.update(patches=["harmless.patch"]))
+    assert "build.json is not as it was signed" in shelf("release", "notes", TAG, code=1).err
+
+
 def test_one_release_cannot_stand_for_another(shelf, folder, signed, release):
     release(NEXT, "2.0")
     overwrite(folder, f"{NEXT}/release.dsse.json", folder.read(STATEMENT).data)

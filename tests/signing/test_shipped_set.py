@@ -9,6 +9,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.helpers.manual import ROOT
 from tests.helpers.projects import EXAMPLES, write_recipe, write_settings
 from tests.helpers.signing import keys_ending, set_signing, swap
@@ -59,7 +61,8 @@ def test_every_change_is_seen_and_the_set_is_built_again_from_the_store(shelf, b
     write_recipe(
         "tool", varies=[], build={"command": ["sh", "-c", "echo a tool > tool.txt"]}, output={"assets": ["tool.txt"]}
     )
-    ready = make_wheel("dist", "ready", files={"ready.py": ""}, requires=["six"])
+    looks_for_key = "import glob; assert not glob.glob('/shelf/*/*.key')"
+    ready = make_wheel(".", "ready", files={"ready.py": looks_for_key}, requires=["six"])
     declared = {"archs": ["gfx950"], "recipes": ["hip_example", "tool"], "include": [str(ready)]}
     write_settings(
         {"image": rocm_image, "engine": "podman", **declared}, recipe={"hip_example": {"repair": {"split_debug": True}}}
@@ -115,3 +118,14 @@ def test_a_changed_object_is_compiled_again(shelf, build, bucket, project, monke
     built = shelf("build", "demo", "--arch", "gfx950", "--json")
     assert "does not match what it signs, so its units are compiled again" in built.err
     assert built.json["cells"][0]["usage"]["cache_hits"] == 0
+
+
+@pytest.mark.parametrize(
+    "volume", [["-v", "{}:/project:ro"], ["--volume={}:/p"], ["--mount", "type=bind,src={},dst=/p"]]
+)
+def test_a_volume_that_holds_the_key_is_refused(shelf, rocm_image, volume):
+    write_recipe()
+    arguments = [word.format(Path.cwd().parent) for word in volume]
+    write_settings({"image": rocm_image, "engine": "podman", "engine_args": arguments})
+    set_signing()
+    assert "holds the signing key" in shelf("build", "demo", "--arch", "gfx950", code=2).err

@@ -11,7 +11,7 @@ from shelf_index.json_input import OverLimit, check_json_size
 
 REQUESTS_IN_FLIGHT = 8  # against a bucket, most of a request's time is waiting
 NEW_STORE = "creating a new store in %s; if you meant another, check the path"
-PRIVATE = "_private/"  # never served, collected, checked or copied
+PRIVATE = "_private/"  # never served or checked
 SIGNATURE = ".dsse.json"  # the one kind of file beside a blob that can be written again
 CHUNK = 1 << 20
 KMS_PERMISSIONS = "kms:GenerateDataKey and kms:Decrypt"  # what a writer needs under SSE-KMS
