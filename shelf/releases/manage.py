@@ -12,6 +12,7 @@ from shelf_index.errors import Conflict, UsageError
 from shelf_index.names import check_name, is_tag, parse_tag
 from shelf_index.notify import Notify
 from shelf_index.pages.locks import manifest
+from shelf_index.pages.witnesses import require_agreed
 from shelf_index.state import releases
 from shelf_index.state.records import Action, Release, spelled_out
 from shelf_index.stores import Store
@@ -57,6 +58,7 @@ def find_usable_release(store: Store, name: str) -> tuple[Named, Release]:
     named, release = find_release(store, name)
     if release.withdrawn or release.retired:
         raise Conflict(f"{release.tag} is {named.state.releases[release.tag].status}", "Take another release")
+    require_agreed(named.channel, named.state, [release.tag])
     return named, release
 
 
@@ -68,6 +70,7 @@ def point(store: Store, alias: str, target: str, reason: str, notify: Notify) ->
     name = check_name(alias) if alias.startswith(f"{named.channel.name}-") else stored_name(store, alias)
     if is_channel(name):
         raise UsageError(f"{name} is a channel's name", f"Name the alias like {named.channel.name}-stable")
+    require_agreed(named.channel, named.state, [release.tag])
     done, warnings = action(reason), tuple(objections(named.state, release))
     state = named.channel.update(lambda state: releases.point(state, name, release.tag, done, warnings))
     for warning in warnings:
@@ -78,6 +81,7 @@ def point(store: Store, alias: str, target: str, reason: str, notify: Notify) ->
 def follow(store: Store, alias: str, reason: str, notify: Notify) -> tuple[str, ChannelState]:
     named, done = find_any_release(store, alias)[0], action(reason)
     highest = named.channel.release(named.name, releases.follow(named.state, named.name, done))
+    require_agreed(named.channel, named.state, [highest.tag] if highest else [])
     warnings = tuple(objections(find_release(store, highest.tag)[0].state, highest)) if highest else ()
     state = named.channel.update(lambda state: releases.follow(state, named.name, done, warnings))
     for warning in warnings:

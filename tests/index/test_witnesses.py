@@ -127,6 +127,7 @@ def test_no_command_passes_the_swapped_bytes_on(shelf, folder, swap):
     for command in (
         ["release", "dockerfile", SERIES],
         ["release", "create", UNCHECKED, f"{TAG}-r2", "--from", TAG],
+        ["release", "point", f"{CHANNEL}-chosen", TAG],
         ["sync", folder.location, "mirror"],
         ["gc", "--delete", "--min-age", 0],
     ):

@@ -7,6 +7,8 @@ from shelf_index.state.evidence import Evidence, Kind, deciding, suite_lines
 from shelf_index.state.records import Entry, Release, Tested
 from shelf_index.state.verdict import outlives_gate
 
+CHECKED: tuple[Kind, ...] = ("load", "gpu", "suite")  # the kinds that each wheel has a result for
+
 
 class Result(NamedTuple):
     status: Tested

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from shelf_index.accounts.changes import name_of, release_facts
 from shelf_index.accounts.files import FileAccount
+from shelf_index.accounts.results import CHECKED
 from shelf_index.accounts.soundness import Fact, judge_of
 from shelf_index.accounts.wording import in_full, shown
 from shelf_index.state.channel_state import ChannelState
@@ -124,11 +125,11 @@ class _LaterResults:
         return found
 
     def _statuses(self, digest: str, summary: Summary, terms: Terms) -> dict[str, str]:
-        evidence, statuses = self._files[digest].evidence, {}
-        for kind in dict.fromkeys(result.kind for result in evidence):
+        evidence, statuses = self._files[digest].evidence, dict[str, str]()
+        for kind in CHECKED:
             result = deciding(evidence, kind, terms.image)
             if result and outlives_gate(result, summary.at, kind == "load" and terms.pythons is not None):
-                statuses[str(kind)] = str(result.status)
+                statuses[kind] = result.status
         return statuses
 
 

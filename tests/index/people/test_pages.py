@@ -181,9 +181,13 @@ def test_a_projects_page_says_which_releases_hold_each_build(shelf, page, store)
 
 
 def test_one_click_tells_how_a_file_was_made(page, store):
+    channel = Channel(store, CHANNEL)
+    wheel = channel.read().current_of("apex")[0]
+    channel.record_evidence(wheel.sha256, Evidence("reproduction", "passed", facts={"by": "a reviewer"}))
     page.goto(f"{store.url}/{TAG}/index.html")
+    assert rows(page, "#packages")[0][-1] == "load passed GPU test failed"
     page.locator("#packages").get_by_role("link", name="1.1").click()
-    wheel = Channel(store, CHANNEL).read().current_of("apex")[0]
+    assert rows(page, "#tests")[-1][:2] == ["reproduction", "passed"]
     facts = page.locator("#made").inner_text()
     for fact in (wheel.sha256, wheel.commit, wheel.by, TORCH, "gfx942", "gfx950"):
         assert fact in facts
