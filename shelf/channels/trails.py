@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
-from shelf.channels.history import PastBuild
 from shelf.signing.files import read_companion
 from shelf.wheels.record import SourceRecord
 from shelf_index import blobs
@@ -20,12 +19,16 @@ MAX_BYTES = 256 << 20
 _FACTS = "trail.json"
 
 
-class ProjectState(BaseModel):
+class _Stored(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # an upload has no trail, and is spared the time
+
+
+class ProjectState(_Stored):
     commit: str
     has_changes: bool
 
 
-class Facts(BaseModel):
+class Facts(_Stored):
     format: int = 1
     recipe: dict[str, Any]  # with every layer applied. It names its files by their place in the trail
     toolchain: dict[str, Any]  # less `setup` and `engine_args`, which can hold a login and belong to one machine
@@ -50,9 +53,9 @@ class Trail:
             hint = "Move large data to a further source, under [[source.extra]]"
             raise UsageError(f"a recipe's patches and scripts are over the limit of {MAX_BYTES >> 20} MiB", hint)
 
-    def of(self, made: PastBuild) -> "Trail":
+    def with_locks(self, requirements: Mapping[str, str], siblings: Mapping[str, str]) -> "Trail":
         """With what only the compile has settled."""
-        facts = self.facts.model_copy(update={"requirements": made.requirements, "siblings": made.siblings})
+        facts = self.facts.model_copy(update={"requirements": dict(requirements), "siblings": dict(siblings)})
         return Trail(facts, self.files)
 
     def packed(self) -> bytes:

@@ -1,8 +1,6 @@
 """Freezes a set of files under a tag. The channel's wheels are named, never copied or rebuilt."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -73,7 +71,7 @@ def create_release(settings: Settings, request: ReleaseRequest, notify: Notify) 
 
     if not request.dry_run:
         require_key(channel.store, f"release {tag}")
-    with scratch_folder(settings) as scratch:
+    with settings.cache.scratch() as scratch:
         draft = Draft(settings, channel, release, request.uploads, scratch, notify)
         draft.prove(Terms(request.pythons, base, request.dependencies, waivers=request.waivers))
         if request.dry_run:
@@ -87,14 +85,6 @@ def create_release(settings: Settings, request: ReleaseRequest, notify: Notify) 
 
 def new_release(settings: Settings, tag: str, files: Sequence[Entry], note: str) -> Release:
     return Release(tag, action(note), base_url(settings), tuple(files))
-
-
-@contextmanager
-def scratch_folder(settings: Settings) -> Iterator[Path]:
-    """In the cache, which a container can mount, and which has room for a set."""
-    settings.cache.work.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="scratch-", dir=settings.cache.work) as folder:
-        yield Path(folder)
 
 
 def freeze(draft: Draft) -> Outcome:

@@ -1,5 +1,9 @@
 """The folders that shelf keeps on this machine. Only this module names them, so `shelf clean` knows them all."""
 
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -38,3 +42,13 @@ class Cache:
         if kind is Kind.COMPILER_CACHE:
             return self.compiler
         return self.root / kind.title
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty folder that a container can mount, with room for a set."""
+        self.work.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=self.work))
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -81,7 +81,7 @@ class ContainerBuilder(Builder):
 
 
 def _volumes_in(engine_args: Sequence[str]) -> list[Path]:
-    paths = []
+    paths: list[Path] = []
     for before, word in pairwise(["", *engine_args]):
         if _VOLUME.fullmatch(before) or _VOLUME.match(word):
             paths += map(Path, _HOST_PATH.findall(word))

@@ -2,8 +2,6 @@
 
 import json
 import logging
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -101,12 +99,8 @@ class Environment:
     @contextmanager
     def scratch(self) -> Iterator[Mount]:
         """An empty folder that the toolchain can write to."""
-        self.cache.work.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=self.cache.work))
-        try:
+        with self.cache.scratch() as folder:
             yield Mount("work", folder, writable=True)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 def ask(builder: Builder, command: Command, stop: Event | None = None) -> Any:

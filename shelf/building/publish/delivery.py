@@ -139,7 +139,8 @@ class Delivery:
 
     def _built(self, compiled: Compiled, record: BuildRecord, trail: Trail) -> Built:
         log = compiled.log.read_bytes() if compiled.log.exists() else None
-        return Built(record, trail.of(compiled.made), self._request.id, log)
+        locked = trail.with_locks(compiled.made.requirements, compiled.made.siblings)
+        return Built(record, locked, self._request.id, log)
 
     def _remember(self, made: PastBuild, files: Sequence[Entry]) -> None:
         """For this plan too, which has just taken the build as its own."""

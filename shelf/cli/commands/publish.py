@@ -16,7 +16,6 @@ from shelf.cli import options, output
 from shelf.cli.options import CHANNEL, Exclude, Unused
 from shelf.cli.wheel_files import Jit
 from shelf.config.settings import Settings, load_settings
-from shelf.releases.create import scratch_folder
 from shelf.releases.forward import forward
 from shelf.releases.waivers import Waivers, parse_waivers
 from shelf_index.channel import Entry
@@ -72,7 +71,7 @@ def _publish(
     name = stored_channel(open_store(settings), channel)
     if settings.public_url:
         clean_url(settings.public_url)  # a wrong one is reported before anything is published
-    with scratch_folder(settings) if stamp else nullcontext() as scratch:
+    with settings.cache.scratch() if stamp else nullcontext() as scratch:
         results = publish_files(
             open_store(settings), name, files, output.note, exclude, unused, jit=jit, stamp_in=scratch
         )

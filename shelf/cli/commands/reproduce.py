@@ -13,7 +13,6 @@ from shelf.channels.store import open_store
 from shelf.cli import options, output, progress
 from shelf.cli.build_options import Jobs
 from shelf.config.settings import load_settings
-from shelf.releases.create import scratch_folder
 from shelf.releases.manage import find_release
 from shelf.releases.reproduction import Order, Outcome, Reproduction, chosen_builds
 from shelf.support.locks import using
@@ -46,7 +45,7 @@ def run(
     given = Substitutes(source and source.expanduser().resolve(), image, parse_env(env or ()))
     order = Order(split_list(projects or ()), given, jobs, out)
     builds = chosen_builds(release, order)
-    with using(settings.cache.root), scratch_folder(settings) as scratch, progress.showing([]) as report:
+    with using(settings.cache.root), settings.cache.scratch() as scratch, progress.showing([]) as report:
         outcomes = list(Reproduction(settings, named, order, scratch, report, output.note).run(builds))
 
     matched = sum(outcome.status == "reproduced" for outcome in outcomes)

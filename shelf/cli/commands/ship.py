@@ -17,7 +17,6 @@ from shelf.cli import build_report, options, output, ship_report
 from shelf.cli.build_run import carry_out
 from shelf.config.settings import load_settings
 from shelf.gpu import detect_gpus, parse_archs
-from shelf.releases.create import scratch_folder
 from shelf.releases.ship import blocking, failure_flags, release_all
 from shelf.releases.shipment import Order, Shipment, obstacles, plan_shipment
 from shelf.releases.waivers import parse_waivers
@@ -64,7 +63,7 @@ def run(
     )
     settings = load_settings(store)
 
-    with scratch_folder(settings) as scratch:
+    with settings.cache.scratch() as scratch:
         shipment = plan_shipment(settings, order, base, scratch, output.note)
         if executor is flags.Executor.slurm and not plan_file:
             shipment = replace(shipment, run=resumed(shipment.run))
