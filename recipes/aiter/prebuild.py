@@ -76,7 +76,6 @@ def build_preset(preset, config, left_out):
 def build_modules(names):
     """As their first use would."""
     Path("aiter/install_mode").unlink(missing_ok=True)  # it would point at aiter_meta, which setup.py deletes
-    sys.dont_write_bytecode = True
     sys.path.insert(0, str(JIT.parent.resolve()))  # importing the package itself would need a GPU
     core = importlib.import_module("jit.core")
     parameters = inspect.signature(core.build_module).parameters
