@@ -1,4 +1,4 @@
-"""The shipped recipes through `shelf build`, on upstream's real build code, in the image with a stand-in torch."""
+"""The shipped recipes on upstream's real build code, in the image with a stand-in torch."""
 
 import json
 import shutil
@@ -7,11 +7,16 @@ from pathlib import Path
 import pytest
 
 from shelf.channels.payloads import local_payload
+from tests.helpers.dockerfiles import output_of_building
 from tests.helpers.projects import start_shelf
 from tests.rig.cache import CACHE, run
 from tests.rig.images import ROCM_TORCH_IMAGE
 
 pytestmark = pytest.mark.upstream
+
+WITH_KERNELS = {"amd-aiter": "0.1.7.post2.dev18", "causal-conv1d": "1.7.0", "mamba-ssm": "2.3.1"}
+MODULES = "torch, aiter.jit.module_pos_encoding, causal_conv1d_cuda, selective_scan_cuda, torch_memory_saver"
+USE_THE_SET = f"RUN GPU_ARCHS=gfx950 python -c 'import {MODULES}; print(\"all four load\")'"
 
 
 @pytest.fixture(autouse=True)
@@ -20,52 +25,50 @@ def project(rocm_torch_image, monkeypatch, tmp_path):
     monkeypatch.setenv("SHELF_COMPILER_CACHE_DIR", str(CACHE / "upstream-ccache"))
 
 
-@pytest.fixture
-def built(shelf, tmp_path):
-    """Builds a recipe for gfx950. Gives its wheel, and the statuses of its evidence by kind."""
-
-    def build(recipe):
-        (cell,) = shelf("build", recipe, "--arch", "gfx950", "--json").json["cells"]
-        assert cell["status"] == "built"
-        (wheel,) = tmp_path.glob(".shelf/store/rig-gfx950/blobs/*/*.whl")
-        (listed,) = shelf("list", "rig-gfx950", "--json").json["files"]
-        statuses = {}
-        for item in listed["evidence"]:
-            statuses.setdefault(item["kind"], set()).add(item["status"])
-        return wheel, statuses
-
-    return build
+def statuses_by_kind(listed):
+    statuses = {}
+    for item in listed["evidence"]:
+        statuses.setdefault(item["kind"], set()).add(item["status"])
+    return statuses
 
 
-@pytest.mark.parametrize(
-    ("recipe", "module", "version"),
-    [
-        ("causal_conv1d", "causal_conv1d_cuda", "1.7.0+rig.gfx950."),
-        ("mamba_ssm", "selective_scan_cuda", "2.3.1+rig.gfx950."),
-        # A build tag, and no local version.
-        ("flash_attn", "flash_attn_2_cuda", "2.8.3-"),
-    ],
-    ids=["causal_conv1d", "mamba_ssm", "flash_attn"],
-)
-def test_the_recipe_gives_gfx950_kernels_that_load(shelf, built, recipe, module, version):
-    wheel, statuses = built(recipe)
+def test_one_ship_releases_the_set_and_podman_builds_its_dockerfile(shelf, bucket):
+    tag = "rig-gfx950-v1.0.0"
+    shelf("ship", "v1.0.0", "--arch", "gfx950", "--allow-untested", "there is no AMD GPU")
+
+    released = {file["project"]: file for file in shelf("release", "show", tag, "--json").json["files"]}
+    for project, version in WITH_KERNELS.items():
+        assert released[project]["version"].startswith(f"{version}+rig.gfx950.")
+        assert released[project]["targets"] == ["gfx950"]
+    assert "-cp39-abi3-" in released["torch-memory-saver"]["filename"]
+    assert {"einops", "transformers"} < released.keys()
+    assert not released.keys() & {"torch", "triton"}
+
+    built = shelf("list", "rig-gfx950", "--json").json["files"]
+    assert {file["project"] for file in built} == {*WITH_KERNELS, "torch-memory-saver"}
+    for statuses in map(statuses_by_kind, built):
+        assert statuses["load"] == {"passed"}
+        assert "passed" not in statuses.get("gpu", ())
+
+    lines = shelf("release", "dockerfile", tag).out
+    assert "all four load" in output_of_building(f"FROM {ROCM_TORCH_IMAGE}\n{lines}{USE_THE_SET}\n")
+
+
+def test_flash_attn_gives_gfx950_kernels_that_load(shelf, tmp_path):
+    (cell,) = shelf("build", "flash_attn", "--arch", "gfx950", "--json").json["cells"]
+    (wheel,) = tmp_path.glob(".shelf/store/rig-gfx950/blobs/*/*.whl")
+    (listed,) = shelf("list", "rig-gfx950", "--json").json["files"]
     report = shelf("inspect", wheel, "--json").json
     (binary,) = report["binaries"]
 
-    assert wheel.name.startswith(f"{recipe}-{version}")
-    assert binary["path"].startswith(f"{module}.cpython-")
+    assert cell["status"] == "built"
+    assert wheel.name.startswith("flash_attn-2.8.3-")  # a build tag, and no local version
+    assert binary["path"].startswith("flash_attn_2_cuda.cpython-")
     assert binary["targets"] == ["gfx950"]
     assert any(requirement.startswith("torch==") for requirement in report["requires"])
-    assert statuses.pop("load") == {"passed"}
-    assert "passed" not in statuses.get("gpu", ())
-    shelf("verify", wheel, "--arch", "gfx950", "--recipe", recipe)
-    shelf("verify", wheel, "--arch", "gfx942", "--recipe", recipe, code=1)
-
-
-def test_torch_memory_saver_loads(built):
-    wheel, statuses = built("torch_memory_saver")
-    assert "-cp39-abi3-" in wheel.name
-    assert statuses["load"] == {"passed"}
+    assert statuses_by_kind(listed)["load"] == {"passed"}
+    shelf("verify", wheel, "--arch", "gfx950", "--recipe", "flash_attn")
+    shelf("verify", wheel, "--arch", "gfx942", "--recipe", "flash_attn", code=1)
 
 
 def test_causal_conv1d_repeats_from_cold_caches_and_stays_in_a_changed_image(podman, monkeypatch, tmp_path):
