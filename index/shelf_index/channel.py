@@ -76,7 +76,7 @@ class Channel:
         self._uploads: dict[tuple[str, str | None], blobs.Upload] = {}  # being added, by digest and build key
         self._compared: Comparison | None = None  # the last: a release's page, its alias's and `ship` all ask for it
         self.release_files = ReleaseFiles(store, self.name)
-        self.unbelieved: frozenset[str] = frozenset()  # the tags from whose records nothing may be derived
+        self.unbelieved: frozenset[str] = frozenset()  # tags, projects and short digests that get no page
         self.recovered: Recovered | None = None  # what `read` last gave in place of a lost or rolled-back state
 
     def read(self) -> ChannelState:

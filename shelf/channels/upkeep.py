@@ -8,14 +8,14 @@ from shelf.channels.addresses import base_url
 from shelf.channels.objects import OBJECTS, old_objects
 from shelf.channels.store import find, open_store, require_writable
 from shelf.config.settings import Settings, load_settings
-from shelf.signing.releases import judged_state, require_signed
+from shelf.signing.audit import Doubts, doubts_about_releases, doubts_about_wheels, signed_part
 from shelf_index.channel import Channel, Entry, list_channels
 from shelf_index.channel_list import CHANNEL_LIST, is_list_right, refresh_channel_list
 from shelf_index.checks import CheckFiles, put_checks
 from shelf_index.errors import UsageError
-from shelf_index.names import statement_key
 from shelf_index.notify import Notify
-from shelf_index.state.channel_state import FORMAT, in_order
+from shelf_index.pages.layout import file_page_key
+from shelf_index.state.channel_state import FORMAT
 from shelf_index.state.records import Summary
 from shelf_index.stores import Info, Store
 from shelf_index.stores.base import Unfinished
@@ -40,8 +40,11 @@ def check_store(
     findings = _check_channel_list(store, notify, fix=fix) if channels else {}
     for channel in channels:
         notify(f"Checking {channel.name}")
-        unsigned = _unsigned_releases(channel, notify)
+        unsigned = _set_aside(channel, doubts_about_releases(channel, channel.read()), notify)
         found = left = fsck.check(channel, address, quick=quick)
+        if doubted := _set_aside(channel, doubts_about_wheels(channel, _about_to_be_shown(channel, found)), notify):
+            unsigned += doubted
+            found = left = fsck.check(channel, address, quick=quick)
         if fix and (found or channel.read().format < FORMAT):
             for loss in fsck.fix(channel, found, address):
                 notify(f"{channel.name}: not recovered: {loss}")
@@ -53,17 +56,24 @@ def check_store(
     return findings
 
 
-def _unsigned_releases(channel: Channel, notify: Notify) -> list[fsck.Finding]:
-    """They are then left as they are. A retired one is no finding, since it cannot be signed."""
-    state = channel.read()
-    summaries = judged_state(channel, state, state.tags).releases
-    channel.unbelieved = frozenset(tag for tag, summary in summaries.items() if summary.doubt)
-    findings = []
-    for tag in in_order(channel.unbelieved):
-        if not summaries[tag].retired:
-            notify(summaries[tag].doubt)
-            findings.append(fsck.Finding(statement_key(tag), "not signed"))
-    return findings
+def _set_aside(channel: Channel, doubts: Doubts, notify: Notify) -> list[fsck.Finding]:
+    """No page is then written from them."""
+    channel.unbelieved |= doubts.names
+    for reason in doubts.reasons.values():
+        notify(reason)
+    return [fsck.Finding(key, "not signed") for key in doubts.reasons]
+
+
+def _about_to_be_shown(channel: Channel, found: Sequence[fsck.Finding]) -> list[Entry]:
+    """The wheels whose pages --fix would write. An unsigned one that they show already is no news."""
+    state, keys = channel.read(), {finding.key for finding in found}
+    is_lost = f"{channel.name}/state.json" in keys
+    wheels = []
+    for wheel in state.wheels():
+        pages = {f"{channel.name}/simple/{wheel.project}/{end}" for end in ("", "index.html")}
+        if wheel.usable and (is_lost or not keys.isdisjoint({*pages, file_page_key(channel.name, wheel.sha256)})):
+            wheels.append(wheel)
+    return wheels
 
 
 def _add_checks(
@@ -147,8 +157,7 @@ def sync_stores(
     wanted = [find(origin, name) for name in names or list_channels(origin)]
     if not wanted:
         raise UsageError(f"Nothing is published in {origin.location}", "FROM comes first, then TO")
-    for named in wanted:
-        require_signed(named)
+    wanted = list(map(signed_part, wanted))
     base = base_url(settings)
     return {named.name: sync(named, destination, base, check_files, notify, verify=verify) for named in wanted}
 

@@ -44,7 +44,7 @@ class Keys:
 
 def find_keys(table: Signing | None, in_project: Callable[[str], Path]) -> Keys | None:
     """A colleague's checkout names the key's file and lacks it. That is no error: there is just no key."""
-    from_variable = _private_key(os.environ.get(SIGNING_KEY, ""), lambda text: Path(text).expanduser().absolute())
+    from_variable = _private_key(os.environ.get(SIGNING_KEY, ""), _from_here)
     from_table = _private_key(table.key or "", in_project) if table else None
     for key in (from_variable, from_table):
         if isinstance(key, Path):
@@ -52,6 +52,8 @@ def find_keys(table: Signing | None, in_project: Callable[[str], Path]) -> Keys 
     if table is None:
         return None
     trusted = tuple(map(in_project, table.trusted))
+    for public in trusted:  # the key that a new one has replaced is still trusted
+        remember_file(public.with_name(f"{public.stem}.key"))
     if from_variable:
         return Keys(trusted, from_variable, SIGNING_KEY)
     if isinstance(from_table, Path) and not os.path.lexists(from_table):
@@ -73,3 +75,7 @@ def _private_key(text: str, as_path: Callable[[str], Path]) -> Path | str | None
     if not text.strip():
         return None
     return kms_name(text) or as_path(text.strip())
+
+
+def _from_here(text: str) -> Path:
+    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111  # pathlib's raises for an unknown user

@@ -46,8 +46,8 @@ class Attempt:
         return evidence
 
     def record(self, channel: Channel, entry: Entry) -> None:
-        """A pass that cannot be signed is not kept: it would count for nothing, and would hide a failure."""
-        if self.evidence.status == "passed" and lacks_key(channel.store):
+        """Without the key only a failure is kept. A pass would count for nothing, and would hide a failure."""
+        if self.evidence.status != "failed" and lacks_key(channel.store):
             logger.warning(
                 "there is no signing key, so the %s of %s is not kept", TITLES[self.evidence.kind], entry.filename
             )

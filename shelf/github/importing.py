@@ -19,6 +19,7 @@ from shelf.github.exported import ExportedFile, exported_files
 from shelf.github.sources import Offered, Source, open_source
 from shelf.releases import create, selection
 from shelf.releases.waivers import Reasons, Waivers, flags_for
+from shelf.signing.releases import proof_of_release
 from shelf.wheels.report import WheelReport, a_few
 from shelf_index.blobs import Upload
 from shelf_index.channel import Channel
@@ -52,6 +53,7 @@ def import_release(settings: Settings, request: Import, notify: Notify) -> creat
     with open_source(request.source, request.source_tag, settings.cache, notify) as source:
         files, described = _wanted(source, request.drop)
         if known := channel.taken(tag):
+            proof_of_release(channel, known)
             _require_no_drift(channel, known, source, {(file.name, file.sha256()) for file in files})
             if not request.dry_run:
                 channel.update(lambda state: state)  # an earlier run may have died before its pages

@@ -1,11 +1,12 @@
 """Finding releases, moving aliases between them, and withdrawing them."""
 
+import logging
 from typing import Any
 
 from shelf.channels.names import is_channel, stored_name
 from shelf.channels.store import find, storable
 from shelf.channels.user import current_user
-from shelf.signing.releases import believed
+from shelf.signing.releases import believed, judged_state
 from shelf_index.accounts.soundness import objections, soundness_of
 from shelf_index.channel import ChannelState, Named, now
 from shelf_index.errors import Conflict, UsageError
@@ -16,6 +17,8 @@ from shelf_index.pages.witnesses import require_agreed
 from shelf_index.state import releases
 from shelf_index.state.records import Action, Release, spelled_out
 from shelf_index.stores import Store
+
+logger = logging.getLogger(__name__)
 
 
 def action(reason: str) -> Action:
@@ -95,6 +98,11 @@ def withdraw(store: Store, tag: str, reason: str, *, undo: bool) -> Named:
         raise UsageError(f"{named.name} is an alias", f"Name the release itself: {release.tag}")
     done = action(reason)
     state = named.channel.update(lambda state: releases.withdraw(state, release.tag, done, undo=undo))
+    series = parse_tag(release.tag).series
+    if (target := state.tag_of(series)) and (
+        doubt := judged_state(named.channel, state, [target]).releases[target].doubt
+    ):
+        logger.warning("%s is now at %s, and %s", series, target, doubt)
     return Named(release.tag, named.channel, state)
 
 

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from shelf.signing.releases import require_signed_records
+from shelf.signing.audit import require_as_signed
 from shelf_index.accounts.changes import Comparison, Row
 from shelf_index.accounts.results import results_of, suite_notes
 from shelf_index.accounts.soundness import VERDICTS, Soundness, soundness_of
@@ -15,7 +15,7 @@ from shelf_index.state.records import Release
 
 def notes(named: Named, release: Release, base_url: str | None) -> str:
     """Without `base_url`, the lines to install are for files that lie in the current folder."""
-    require_signed_records(named.channel, release)
+    require_as_signed(named.channel, release)
     state = named.state
     parts = [f"# {release.tag}", _text(release.created.reason), *_soundness(soundness_of(state, release))]
     if comparison := named.channel.changes(state, release.tag):

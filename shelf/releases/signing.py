@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from shelf.channels.publish import upload_of
 from shelf.channels.user import current_user
-from shelf.signing.files import doubt_about, proof_of, signed_uploads, voucher
+from shelf.signing.files import doubt_about, proof_of, signed_for_release, voucher
 from shelf.signing.releases import ReleaseProof, believed, proof_of_release, seal_release
 from shelf.signing.results import signed_results
 from shelf.signing.trust import Altered, Unsigned, keyring_of
@@ -28,6 +28,7 @@ from shelf_index.state.releases import with_signers
 from shelf_index.stores import ConditionFailed
 from shelf_index.stores.base import REQUESTS_IN_FLIGHT, sha256_of
 
+_RESTORE = "Nothing was signed. Restore the store from a backup"
 _IN_THE_WHEEL = ("project", "version", "metadata_sha256", "recipe", "key", "has_gpu_test")
 
 
@@ -50,8 +51,8 @@ def add_signed(channel: Channel, release: Release, uploads: Sequence[Upload]) ->
         proof_of_release(channel, known)
         return channel.add_release(known)  # its files went in before its statement did
     release = replace(release, format=FORMAT, signed_by=(keyring.own_id,))
-    dependencies = [upload for upload in uploads if upload.entry.kind == "dependency"]
-    own = signed_uploads(channel, [upload for upload in uploads if upload not in dependencies], current_user())
+    by = current_user()
+    uploads = [each if each.entry.kind == "dependency" else signed_for_release(channel, each, by) for each in uploads]
     sealed: list[bytes] = []
     is_written = False
 
@@ -62,7 +63,7 @@ def add_signed(channel: Channel, release: Release, uploads: Sequence[Upload]) ->
             channel.store.write(key, sealed[-1])
             is_written = True
 
-    state = channel.add_release(release, [*own, *dependencies], seal)
+    state = channel.add_release(release, uploads, seal)
     stored = channel.release(release.tag, state)
     assert stored
     if replace(stored, generation=0) != release:
@@ -128,6 +129,11 @@ def _examined(channel: Channel, release: Release) -> dict[str, dict[str, str]]:
             if entry.kind != "asset":
                 _require_as_inside(channel, entry, path)
         companions[entry.sha256] = _small_files(channel, entry)
+    declared: dict[str, str] = {}
+    for wheel in release.wheels:
+        declared |= (channel.build_record(wheel) or {}).get("runtime_env", {})
+    if release.runtime_env != declared:
+        raise Refused(f"{release.tag} sets other variables than its wheels declare", _RESTORE)
     return companions
 
 
@@ -140,7 +146,7 @@ def _require_as_inside(channel: Channel, entry: Entry, wheel: Path) -> None:
         differing.append("build record")
     if differing:
         message = f"the store and {entry.filename} itself disagree on its {', '.join(differing)}"
-        raise Refused(message, "Nothing was signed. Restore the store from a backup")
+        raise Refused(message, _RESTORE)
     if entry.metadata_sha256:
         channel.metadata(entry)
 

@@ -17,6 +17,7 @@ from shelf_index.state.records import Release
 from shelf_index.stores import Store
 from shelf_index.stores.base import REQUESTS_IN_FLIGHT, sha256_of
 
+_MOVED = "If that is meant, pass --public-url"
 _FOR_PEOPLE = "it is not as this shelf renders it; if another version wrote it, `shelf fsck --fix` renders it again"
 
 
@@ -94,7 +95,7 @@ def _digest(store: Store, key: str) -> str | None:
 
 def _page_problem(key: str, release: Release, base_url: str) -> str:
     if "/simple/" not in key and not key.endswith(".json") and release.base_url != base_url:
-        return f"the release's links lead to {release.base_url}, and the store's own address is {base_url}"
+        return f"the release's links lead to {release.base_url}, and the store's own address is {base_url}. {_MOVED}"
     if key.endswith(("/", ".html")) and "/simple/" not in key:
         return _FOR_PEOPLE
     return "it does not say what was signed"

@@ -37,7 +37,6 @@ _CAN_CHANGE = (
     "yank_serial",
     "collecting",
     "replaced",
-    "only_for",
 )
 _HINT = "Build it again, or publish it again with the key. `shelf release sign TAG` signs an older release's files"
 _WHOLE: WeakKeyDictionary[Store, set[str]] = WeakKeyDictionary()  # the blobs that this run has read
@@ -128,10 +127,33 @@ def believed_zip(channel: Channel, entry: Entry) -> Iterator[zipfile.ZipFile]:
 
 
 def signed_uploads(channel: Channel, uploads: Sequence[Upload], by: str, making: Making | None = None) -> list[Upload]:
-    """With their statements. With `making`, they are all the files of one build."""
+    """With their statements, for the channel. With `making`, they are all the files of one build."""
     if keyring_of(channel.store) is None:
         return list(uploads)
-    return [_signed(channel, upload, [each.entry for each in uploads], by, making) for upload in uploads]
+    state, signed = channel.read(), []
+    for upload in uploads:
+        known = state.up_to_date(upload.entry)
+        recorded = with_declarations(known, upload.entry)
+        if proof := _any_proof(channel, [known]):
+            signed.append(_beside_earlier(channel, upload, recorded, proof, by))
+        elif differing := _differences(_facts(channel, recorded), _facts(channel, upload.entry)):
+            raise Conflict(
+                f"{channel.name} has {known.filename} unsigned, and says otherwise of its {differing}",
+                "Publish it with the same --unused and --jit as before, or with --stamp",
+            )
+        else:
+            signed.append(_first_signed(channel, upload, by, making, [each.entry for each in uploads]))
+    return signed
+
+
+def signed_for_release(channel: Channel, upload: Upload, by: str) -> Upload:
+    """A file that joins one release alone, and is there what its own entry says."""
+    entry = upload.entry
+    known = channel.read().by_short_digest.get(entry.short_digest, entry)
+    is_same = known.path(channel.name) == entry.path(channel.name)
+    if proof := _any_proof(channel, [entry, known] if is_same else [entry]):
+        return _beside_earlier(channel, upload, entry, proof, by)
+    return _first_signed(channel, upload, by, None, [entry])
 
 
 def voucher(channel: Channel, entry: Entry, companions: Mapping[str, str], by: str) -> dict[str, bytes]:
@@ -146,31 +168,35 @@ def voucher(channel: Channel, entry: Entry, companions: Mapping[str, str], by: s
     return {suffix: seal_statement(channel.store, [entry], _VOUCHED, predicate)}
 
 
-def _signed(channel: Channel, upload: Upload, made: Sequence[Entry], by: str, making: Making | None) -> Upload:
+def _any_proof(channel: Channel, entries: Sequence[Entry]) -> Proof | None:
+    for entry in entries:
+        with suppress(Unsigned):
+            return proof_of(channel, entry)
+    return None
+
+
+def _first_signed(channel: Channel, upload: Upload, by: str, making: Making | None, made: Sequence[Entry]) -> Upload:
     entry, small = upload.entry, upload.sidecars()
     companions = {suffix: sha256_of([data]) for suffix, data in small.items()}
-    known = channel.read().up_to_date(entry)
-    recorded = with_declarations(known, entry)
-    try:
-        proof = proof_of(channel, known)
-    except Unsigned:
-        proof = None
-    if proof:  # releases have signed the small files that it has, so they stay
-        small = {suffix: data for suffix, data in small.items() if companions[suffix] == proof.companions.get(suffix)}
-        is_news = _facts(channel, recorded) != _facts(channel, known)
-        statement = voucher(channel, recorded, proof.companions, by) if is_news else {}
-    elif differing := _differences(_facts(channel, recorded), _facts(channel, entry)):
-        raise Conflict(
-            f"{channel.name} has {entry.filename} unsigned, and says otherwise of its {differing}",
-            "Publish it with the same --unused and --jit as before, or with --stamp",
-        )
-    elif making:
-        predicate = provenance.predicate(making, by, _facts(channel, entry), _named(entry, companions))
-        sealed = seal_statement(channel.store, made, provenance.KIND, predicate)
-        statement = {blobs.of_the_build(entry, blobs.PROVENANCE): sealed}
-    else:
-        statement = voucher(channel, entry, companions, by)
-    attached = small | statement | signed_results(channel, entry, entry.evidence)
+    if making is None:
+        return _carrying(channel, upload, small | voucher(channel, entry, companions, by))
+    predicate = provenance.predicate(making, by, _facts(channel, entry), _named(entry, companions))
+    sealed = seal_statement(channel.store, made, provenance.KIND, predicate)
+    return _carrying(channel, upload, small | {blobs.of_the_build(entry, blobs.PROVENANCE): sealed})
+
+
+def _beside_earlier(channel: Channel, upload: Upload, recorded: Entry, proof: Proof, by: str) -> Upload:
+    """Releases have signed the small files that these bytes have, so none is replaced by another."""
+    files = {
+        suffix: data for suffix, data in upload.sidecars().items() if sha256_of([data]) == proof.companions.get(suffix)
+    }
+    if not _any_proof(channel, [recorded]):
+        files |= voucher(channel, recorded, proof.companions, by)
+    return _carrying(channel, upload, files)
+
+
+def _carrying(channel: Channel, upload: Upload, files: Mapping[str, bytes]) -> Upload:
+    attached = {**files, **signed_results(channel, upload.entry, upload.entry.evidence)}
     return dataclasses.replace(upload, metadata=None, record=None, kernels=None, attached=attached)
 
 
@@ -191,7 +217,7 @@ def _proof_at(channel: Channel, entry: Entry, suffix: str, kind: str) -> Proof |
 def _companion(channel: Channel, entry: Entry, suffix: str, proof: Proof | None) -> bytes | None:
     stored, name = channel.store.read(entry.path(channel.name) + suffix), entry.filename + suffix
     if proof and stored and suffix not in proof.companions:
-        raise Unsigned(f"{name} is not signed", _HINT)
+        raise Unsigned(f"{name} is not signed", "A key can only vouch for an older file's bytes, so build it again")
     if proof and proof.companions.get(suffix) != (stored and sha256_of([stored.data])):
         raise Unsigned(f"{name} is {'not as it was signed' if stored else 'missing'}", "Restore it from a backup")
     return stored.data if stored else None

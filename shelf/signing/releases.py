@@ -74,30 +74,6 @@ def believed(named: Named) -> Named:
     return Named(named.name, channel, _as_signed(channel, state, [release], [_signers(channel, release)]))
 
 
-def require_signed_records(channel: Channel, release: Release) -> None:
-    """The build records and kernel tables, from which its notes are written."""
-    proof = proof_of_release(channel, release)
-    for key, digest in proof.companions.items() if proof else ():
-        if key.endswith((blobs.RECORD, blobs.KERNELS)) and not release.retired:
-            stored = channel.store.read(key)
-            if stored is None or sha256_of([stored.data]) != digest:
-                raise Altered(f"{key} is not as it was signed", f"`shelf release verify {release.tag}` says what else")
-
-
-def require_signed(named: Named) -> None:
-    """All that a name stands for. Of a channel, that is its current files and each release that still has its own."""
-    channel, state = named.channel, named.state
-    if keyring_of(channel.store) is None:
-        return
-    believed(named)
-    if named.release is None:
-        for asset in state.current_assets():
-            proof_of(channel, asset)
-        tags = [tag for tag in state.tags if not state.releases[tag].retired]
-        for release in channel.release_files.get_all(state, tags):
-            proof_of_release(channel, release)
-
-
 def judged(named: Named) -> Named:
     """For a command that only shows it. A release that is not believed says so in its soundness."""
     if named.release is None:
@@ -163,7 +139,7 @@ def _companions_of(channel: Channel, entry: Entry) -> dict[str, str]:
     if proof:
         digests |= proof.companions | proof.statement
     for result in entry.evidence:
-        digests |= proof_of_result(channel, entry, result) if result.status == "passed" else {}
+        digests |= proof_of_result(channel, entry, result) if result.status != "failed" else {}
         for path in filter(None, (result.log, result.junit)):
             if path.startswith(key) and (stored := channel.store.read(path)):
                 digests[path.removeprefix(key)] = sha256_of([stored.data])

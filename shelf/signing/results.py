@@ -1,4 +1,4 @@
-"""Signed test results. Only a pass needs a signature: a failure always counts."""
+"""Signed test results. A failure always counts, and any other result needs a signature."""
 
 import logging
 from collections.abc import Iterable
@@ -17,12 +17,13 @@ _KIND = "urn:shelf:result:v1"
 
 
 def signed_results(channel: Channel, entry: Entry, results: Iterable[Evidence]) -> dict[str, bytes]:
-    """A statement for each pass that this key has not signed yet, by its suffix."""
+    """A statement for each that needs one, and that this key has not signed yet, by its suffix."""
     keyring, statements = keyring_of(channel.store), {}
-    for result in results if keyring else ():
-        assert keyring
+    for result in results:
+        if keyring is None or result.status == "failed":
+            continue
         suffix = name_for(keyring.own_id, as_plain(result), RESULT)
-        if result.status == "passed" and not _statement(channel, entry, result, suffix):
+        if not _statement(channel, entry, result, suffix):
             statements[suffix] = seal_statement(channel.store, [entry], _KIND, as_plain(result))
     return statements
 
@@ -39,14 +40,14 @@ def proof_of_result(channel: Channel, entry: Entry, result: Evidence) -> dict[st
 
 
 def with_believed_results(channel: Channel, entry: Entry, known: Iterable[Evidence] = ()) -> Entry:
-    """Without the passes that nobody has signed. Those that are `known` need no signature of their own."""
+    """Without the results that nobody has signed. Those that are `known` need no signature of their own."""
     if keyring_of(channel.store) is None:
         return entry
     results = []
     for result in entry.evidence:
-        if result.status != "passed" or result in known or proof_of_result(channel, entry, result):
+        if result.status == "failed" or result in known or proof_of_result(channel, entry, result):
             results.append(result)
-        else:
+        elif result.status == "passed":
             logger.warning(
                 "the %s of %s has no trusted signature, so it counts as not run", TITLES[result.kind], entry.filename
             )

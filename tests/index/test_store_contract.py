@@ -176,7 +176,7 @@ def test_a_file_in_the_place_of_a_folder_store_is_an_error_and_not_an_empty_stor
     assert "Not a directory" in shelf("list", "--store", "file", code=4).err
 
 
-@pytest.mark.parametrize("location", ["s3://", "s3://a b/c", "s3://b/../c", "https://example.com/wheels"])
+@pytest.mark.parametrize("location", ["s3://", "s3://a b/c", "s3://b/../c", "ftp://127.0.0.1/wheels"])
 def test_a_wrong_location_is_a_usage_error(shelf, location):
     assert "s3://bucket/prefix" in shelf("list", "--store", location, code=2).err
 

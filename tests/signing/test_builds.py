@@ -157,6 +157,7 @@ def test_without_the_key_a_build_is_a_trial_and_nothing_ships(shelf, own_store):
 
 def test_no_build_plan_or_log_gets_the_key(shelf, build, own_store, monkeypatch):
     """The source is the project's own folder, where `shelf key create` puts the key."""
+    set_signing(trusted=["ci", "old"])
     key = Path("ci.key").read_text()
     monkeypatch.setenv("SHELF_SIGNING_KEY", key)
     write_recipe(source={"path": "../.."})
@@ -165,7 +166,7 @@ def test_no_build_plan_or_log_gets_the_key(shelf, build, own_store, monkeypatch)
     saved = shelf("plan", "demo", "--arch", "gfx950", "--json").out
     (cell,) = build()
     assert "ci.pub" in member(wheel_of(cell), "files.txt")
-    assert not {"ci.key", "link.pem"} & set(member(wheel_of(cell), "files.txt").split())
+    assert not {"ci.key", "old.key", "link.pem"} & set(member(wheel_of(cell), "files.txt").split())
     seen = [saved, member(wheel_of(cell), "env.txt"), shelf("logs", cell["id"]).out, shelf("logs", cell["wheel"]).out]
     assert not any(key.splitlines()[1] in text for text in seen)
 

@@ -32,6 +32,12 @@ def test_a_new_key_is_private_stays_out_of_git_and_works_as_printed(shelf, folde
     assert release(shelf)[0] in created.err
 
 
+def test_a_second_key_adds_no_second_table(shelf):
+    set_signing()
+    created = shelf("key", "create", "new")
+    assert not created.out and 'add "new.pub" to `trusted`' in created.err
+
+
 def test_a_key_is_never_overwritten(shelf):
     shelf("key", "create", "ci")
     before = Path("ci.key").read_bytes()

@@ -8,9 +8,25 @@ from pathlib import Path
 
 import pytest
 
+from shelf.channels.store import open_store
+from shelf.config.settings import load_settings
+from shelf.evidence.attempts import Attempt
+from shelf_index.channel import Channel, Evidence
+from shelf_index.stores import open_location
 from tests.helpers.servers import serving, static_server
 from tests.helpers.signing import edit_json, keys_ending, new_key, set_signing, swap
-from tests.helpers.stores import CHANNEL, UNCHECKED, Faults, Venv, built_wheel, contents, copy_of, overwrite
+from tests.helpers.stores import (
+    CHANNEL,
+    UNCHECKED,
+    Faults,
+    Venv,
+    built_wheel,
+    contents,
+    copy_of,
+    listed,
+    overwrite,
+    publish_build,
+)
 
 TAG, NEXT = f"{CHANNEL}-v1.0", f"{CHANNEL}-v1.1"
 STATE, RECORD, STATEMENT = f"{CHANNEL}/state.json", f"{CHANNEL}/releases/{TAG}.json", f"{TAG}/release.dsse.json"
@@ -121,10 +137,12 @@ def test_the_verdict_the_variables_and_the_address_cannot_be_changed(shelf, fold
         overwrite(folder, key, whole[key])
 
 
-def test_notes_are_not_written_from_a_changed_build_record(shelf, folder, signed):
+def test_nothing_is_written_from_a_changed_build_record(shelf, folder, signed):
     (record,) = keys_ending(folder, ".build.json")
     edit_json(folder, record, lambda record: record.update(patches=["harmless.patch"]))
-    assert "build.json is not as it was signed" in shelf("release", "notes", TAG, code=1).err
+    for command in (["release", "notes", TAG], ["sync", folder.location, "mirror"], ["fsck", "--fix"]):
+        assert "build.json is not as it was signed" in shelf(*command, code=1).err
+    assert not any(b"harmless" in data for key, data in contents(folder).items() if key != record)
 
 
 def test_one_release_cannot_stand_for_another(shelf, folder, signed, release):
@@ -166,8 +184,57 @@ def test_a_pass_needs_a_signature_and_a_failure_does_not(shelf, folder):
     assert "has not run" in refused and "no trusted signature" in refused
     claim(evidence=[{"kind": "gpu", "status": "failed", "at": "2030"}])
     assert "failed" in shelf("release", "create", TAG, UNCHECKED, "--allow-untested", "why", code=1).err
-    claim(evidence=[], has_gpu_test=False)
-    assert "not signed" in shelf("release", "create", TAG, UNCHECKED, code=1).err
+    for forged in ({"has_gpu_test": False}, {"has_gpu_test": True, "only_for": ["cp37"]}):
+        claim(evidence=[], **forged)
+        assert "not signed" in shelf("release", "create", TAG, UNCHECKED, code=1).err
+
+    claim(only_for=[], evidence=[{"kind": "load", "status": "not run", "facts": {"cause": "cannot-load"}}])
+    shelf("release", "create", TAG, UNCHECKED, "--allow-untested", "why")
+    assert b'"lenient": true' not in folder.read(keys_ending(folder, ".json", "/checks/")[0]).data
+    assert json.loads(folder.read(RECORD).data)["files"][0].get("evidence", []) == []
+
+
+def test_without_the_key_a_failure_is_kept_and_nothing_else(folder, signed):
+    Path("ci.key").unlink()
+    channel = Channel(open_store(load_settings()), CHANNEL)
+    for status in ("failed", "passed", "not run"):
+        Attempt(Evidence("suite", status)).record(channel, channel.read().find(signed.name))
+    assert [result.status for result in channel.read().find(signed.name).evidence] == ["failed"]
+
+
+def test_sync_copies_no_file_that_a_forged_failure_names(shelf, folder, signed):
+    failure = {"kind": "load", "status": "failed", "image": "other", "log": f"{TAG}/simple/torch/index.html"}
+    edit_json(folder, STATE, lambda state: state["projects"]["apex"]["wheels"][signed.name].update(evidence=[failure]))
+    folder.write(failure["log"], b"a page")
+    shelf("sync", folder.location, "mirror")
+    assert not Path("mirror", failure["log"]).exists()
+
+
+def test_neither_fsck_nor_sync_puts_an_unsigned_wheel_into_an_index(shelf, folder, signed):
+    pages = {key: data for key, data in contents(folder).items() if key.startswith(f"{CHANNEL}/simple/apex")}
+    publish_build(folder, version="9.0")
+    shelf("publish", signed, "-c", CHANNEL)
+    for key, data in pages.items():
+        overwrite(folder, key, data)
+    assert "apex-9.0" in shelf("fsck", "--fix", code=1).out
+    assert "so it is left out" in shelf("sync", folder.location, "mirror").err
+    assert listed(folder, CHANNEL, "apex") == listed(open_location("mirror"), CHANNEL, "apex") == [signed.name]
+
+
+def test_fsck_writes_no_page_of_a_record_that_was_planted(shelf, folder, signed):
+    folder.write(f"{CHANNEL}/releases/{NEXT}.json", folder.read(RECORD).data.replace(TAG.encode(), NEXT.encode()))
+    assert f"{NEXT} is not signed" in shelf("fsck", "--fix", code=1).err
+    assert not list(folder.walk(f"{NEXT}/"))
+
+
+def test_a_release_can_hold_a_signed_wheel_under_other_declarations(shelf, folder):
+    set_signing()
+    wheel = built_wheel()
+    shelf("publish", wheel, "-c", CHANNEL, "--unused", "*.so")
+    shelf("github", "import", "dist", TAG, UNCHECKED)
+    shelf("release", "verify", TAG)
+    folder.delete(STATEMENT)
+    assert "is not signed" in shelf("github", "import", "dist", TAG, UNCHECKED, code=1).err
 
 
 def test_an_upload_is_signed_by_publishing_it_again_with_the_key(shelf, folder):
@@ -207,8 +274,10 @@ def test_an_older_release_is_signed_only_after_its_digests_were_shown(shelf, fol
 def test_an_older_release_is_not_signed_with_a_record_that_its_wheel_contradicts(shelf, folder, release):
     release()
     (record,) = keys_ending(folder, ".build.json")
-    edit_json(folder, record, lambda record: record.update(runtime_env={"LD_PRELOAD": "x.so"}))
     set_signing()
+    edit_json(folder, RECORD, lambda release: release.update(runtime_env={"LD_PRELOAD": "x.so"}))
+    assert "other variables than its wheels declare" in shelf("release", "sign", TAG, "--yes", code=1).err
+    edit_json(folder, record, lambda record: record.update(runtime_env={"LD_PRELOAD": "x.so"}))
     assert "build record" in shelf("release", "sign", TAG, "--yes", code=1).err
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from functools import partial
+from pathlib import PurePosixPath
 
 from shelf_index.pages.locks import lock_files, stopping_lock_files
 from shelf_index.pages.simple import ProjectPage, RootPage, project_page, root_page, to_html
@@ -39,6 +40,7 @@ class Layout:
         """
         witnesses = witnesses or Witnesses(self._source, everywhere=not generation)
         projects = [name for name, project in state.projects.items() if project.generation > generation]
+        projects = [name for name in projects if name not in self._source.unbelieved]
         if not generation:
             projects = [name for name in projects if not witnesses.against_project(state, name)]
         names = names_changed_since(state, generation)
@@ -98,6 +100,8 @@ class Layout:
         return dict.fromkeys(self._keys(f"{name}/"), page_of(self._source, state, name))
 
     def _for_people(self, path: str, state: ChannelState) -> Pages:
+        if PurePosixPath(path).stem in self._source.unbelieved:
+            return {}
         content = content_at(self._source, state, path)
         return {f"{state.name}/{path}": content} if content else {}
 

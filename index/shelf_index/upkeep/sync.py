@@ -1,5 +1,6 @@
 """Copies a channel, release or alias to another store. Files that have arrived are not copied again."""
 
+import re
 import tempfile
 from collections.abc import Container
 from pathlib import Path
@@ -96,7 +97,9 @@ def _copy_attachments(source: Channel, entry: Entry, store: Store, present: Cont
             with tempfile.TemporaryDirectory(prefix="shelf-sync-") as folder:
                 blobs.put_file(store, key, source.download_debug(entry, file, Path(folder, "debug")), file.sha256)
     for key in (path for result in entry.evidence for path in (result.log, result.junit)):
-        if key and key not in present:
+        # Nobody signs a failure, so the path in one must not lead out of the file's own folder.
+        is_its_own = re.fullmatch(rf"{re.escape(entry.path(source.name))}\.\w+\.(log|xml)", key)
+        if is_its_own and key not in present:
             copy_small(source.store, key, store)
 
 

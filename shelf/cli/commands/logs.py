@@ -1,8 +1,10 @@
 """`shelf logs`."""
 
+import gzip
 import json
 import sys
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterator, Sequence
 from typing import Annotated, TextIO
 
 import typer
@@ -13,7 +15,7 @@ from shelf.cli.cell_argument import cell_id
 from shelf.cli.options import Json, Store
 from shelf.config.settings import load_settings
 from shelf_index.channel import Channel, Entry
-from shelf_index.errors import Refused
+from shelf_index.errors import Damaged, Refused
 
 _PIECE = 1 << 20
 
@@ -57,10 +59,17 @@ def _print_files(name: str, channel: Channel, files: Sequence[Entry], as_json: b
 def _print(log: TextIO, as_json_with: dict[str, str] | None) -> None:
     """Piece by piece, since a log can be larger than memory."""
     with log:
-        pieces = iter(lambda: log.read(_PIECE), "")
+        pieces = _pieces(log)
         if as_json_with is None:
             sys.stdout.writelines(map(output.plain, pieces))
             return
         sys.stdout.write(json.dumps(as_json_with).removesuffix("}") + ', "log": "')
         sys.stdout.writelines(json.dumps(piece)[1:-1] for piece in pieces)
         sys.stdout.write('"}')
+
+
+def _pieces(log: TextIO) -> Iterator[str]:
+    try:
+        yield from iter(lambda: log.read(_PIECE), "")
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise Damaged(f"the store's copy of the log is damaged: {error}") from None

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from shelf.cli import options, output
+from shelf.config.settings import load_settings
 from shelf.config.signing import KMS, kms_name
 from shelf.sources.ignoring import keep_out_of_git
 from shelf.support.extras import import_with_extra
@@ -31,6 +32,7 @@ def run(
         if os.path.lexists(path):
             raise Conflict(f"{path} exists, and a key is never overwritten", "Choose another name")
     in_kms = (kms_name(kms) or KMS + kms.strip()) if kms else None
+    has_table = load_settings().keys is not None
     public.parent.mkdir(parents=True, exist_ok=True)
     ignored_in = None if in_kms else keep_out_of_git(private)
     keyid = keys.create_key(private, public, in_kms)
@@ -42,7 +44,8 @@ def run(
         output.result_json({"id": keyid, "key": key, "public": str(public)})
         return
     output.note(f"Wrote {public}, of the key {keyid}" + ("" if in_kms else f", and {private}, which must stay secret"))
-    output.result("\n[signing]")
-    output.result(
-        f"key = {json.dumps(key, ensure_ascii=False)}\ntrusted = [{json.dumps(str(public), ensure_ascii=False)}]"
-    )
+    named, listed = json.dumps(key, ensure_ascii=False), json.dumps(str(public), ensure_ascii=False)
+    if has_table:  # a second one would break the file
+        output.note(f"To use it, set key = {named} under [signing] in shelf.toml, and add {listed} to `trusted`")
+    else:
+        output.result(f"\n[signing]\nkey = {named}\ntrusted = [{listed}]")

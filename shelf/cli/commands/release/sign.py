@@ -11,7 +11,8 @@ from shelf.config.settings import load_settings
 from shelf.releases.manage import find_any_release
 from shelf.releases.signing import sign_release
 from shelf_index.errors import Refused
-from shelf_index.state.records import Release
+from shelf_index.state.evidence import TITLES
+from shelf_index.state.records import Release, terms_of
 
 
 def run(
@@ -41,7 +42,14 @@ def _show(release: Release, why: str) -> None:
     )
     for entry in release.files:
         output.note(f"{entry.sha256}  {entry.filename}")
-    output.note(f"\nThe signature also covers its verdict and its variables: shelf release show {release.tag}")
+    output.note("\nThe signature also covers what the store says of it:")
+    for entry in release.wheels:
+        for result in entry.evidence:
+            output.note(f"  {entry.filename}: {TITLES[result.kind]} {result.status} in {result.image}")
+    for check in release.check or ():
+        output.note(f"  the gate's check for {check.python}: {check.status} in {check.image}")
+    for flag, reason in terms_of(release).waivers:
+        output.note(f"  {flag} {reason}")
 
 
 def _ask(release: Release) -> None:
