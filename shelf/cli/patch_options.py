@@ -25,6 +25,7 @@ Arch = Annotated[
     ),
 ]
 Options = Annotated[list[str] | None, typer.Option("--option", metavar="NAME,...", help="With this option's patches.")]
+Drop = Annotated[bool, typer.Option("--drop", help="Go on without the patch at which it has stopped.")]
 Continue = Annotated[bool, typer.Option("--continue", help="Go on, once the patch at which it stopped is mended.")]
 
 

@@ -37,11 +37,11 @@ def stop(tree: EditTree) -> Refused:
     if conflicts := tree.repository.conflicts():
         cause = f"{name} conflicts with the new source, in {', '.join(conflicts)}"
         mend = f"Mend that in {tree.shown}"
-        drop = "To drop the patch, run `cherry-pick --skip` in place of `add --all`"
+        drop = f"To drop the patch, run `{git} cherry-pick --skip` and `{tree.dropping}`"
     else:
         cause = f"{name} does not apply"
         mend = f"Make its change by hand in {tree.shown}, and delete any .rej file, which has the hunks that failed"
-        drop = "To drop the patch, go on with nothing changed"
+        drop = f"To drop the patch, undo its changes there and run `{tree.dropping}`"
     return Refused(
         f"{cause}. No file of the project has changed.\n{mend}. Then:\n  {git} add --all\n  {tree.going_on}\n"
         f"{drop}. To start again: {tree.command('edit', '--reset')}"

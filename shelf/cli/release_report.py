@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from shelf.channels.addresses import index_url, release_command
 from shelf.cli import output
-from shelf.config.settings import Settings
+from shelf.config.settings import Settings, load_settings
 from shelf.support.units import format_size
 from shelf_index.accounts.changes import Comparison, Row
 from shelf_index.accounts.results import results_of, suite_notes
@@ -76,7 +76,8 @@ def print_install(settings: Settings, release: Release) -> None:
         return
     output.result(f"\nIndex: {index_url(settings, release.tag)}")
     output.result(f"Install all of it, over any earlier copy:\n  {shlex.join(release_command(settings, release.tag))}")
-    output.result(f"For an image:\n  shelf release dockerfile {release.tag}")
+    elsewhere = ["--store", settings.store] if settings.store != load_settings().store else []
+    output.result(f"For an image:\n  {shlex.join(['shelf', 'release', 'dockerfile', release.tag, *elsewhere])}")
 
 
 def print_comparison(comparison: Comparison) -> None:

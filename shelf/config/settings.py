@@ -1,6 +1,7 @@
 """shelf.toml, and the settings that follow from it, the environment and the flags."""
 
 import os
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -152,6 +153,8 @@ def _path(text: str, base: Path) -> Path:
 def _location(text: str, base: Path) -> str:
     if text.strip().lower().startswith("s3:") and "://" not in text:
         raise UsageError(f"the store {text!r} is neither a bucket nor a likely folder", "Write s3://bucket/prefix")
+    if re.fullmatch(r"[\w.-]+:\d+(/.*)?", text.strip()) and not (base / text).exists():
+        raise UsageError(f"the store {text!r} is neither an address nor a likely folder", "Start it with https://")
     return text.strip() if "://" in text else str(_path(text, base))
 
 

@@ -177,6 +177,13 @@ class Repository:
         options = ("--porcelain", "--untracked-files=normal", "--no-renames")
         return self.git("status", *options, as_user=True).splitlines()
 
+    def ignored_files(self) -> list[str]:
+        """New ones that upstream's rules or the user's hide from git, less the usual leftovers of a build."""
+        listing = ("ls-files", "-z", "--others", "--directory", "--no-empty-directory")
+        new = self.git(*listing, f"--exclude-from={self.git_dir / 'info/exclude'}").split("\0")
+        seen = self.git(*listing, "--exclude-standard", as_user=True).split("\0")
+        return sorted(set(new) - set(seen))
+
     def conflicts(self) -> list[str]:
         return list(dict.fromkeys(self.paths("diff-files", "--name-only", "--diff-filter=U")))
 

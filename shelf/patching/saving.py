@@ -40,6 +40,7 @@ def save(tree: EditTree, message: str | None, notify: Notify) -> Saved:
         last = repository.make_commit(repository.working_tree(), "HEAD", message, repository.user())
         repository.git("reset", "--quiet", last)
     require_committed(tree)
+    tree.warn_of_ignored_files(notify)
     head = repository.commit("HEAD")
     commits = own_commits(tree, head.id)
     _refuse_fixups(commits)

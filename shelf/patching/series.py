@@ -46,7 +46,7 @@ def lay_out(
         tree.remember(state)
 
 
-def go_on(tree: EditTree, target: Target) -> None:
+def go_on(tree: EditTree, target: Target, drop: bool) -> None:
     """Takes what the user has made of the patch at which it stopped, and goes on with the others."""
     repository, state = tree.repository, tree.state
     if not state.stopped_on:
@@ -55,6 +55,7 @@ def go_on(tree: EditTree, target: Target) -> None:
     number = next(number for number, entry in enumerate(state.entries) if entry.fate is Fate.conflict)
     entry, head = state.entries[number], repository.commit("HEAD")
     files = repository.git("write-tree")
+    _require_meant(tree, entry, drop, is_untouched=files == head.tree and head.id == state.stopped_on)
     if files != head.tree:
         author, message = describe(target.patches[number], _date_of(state.entries, number))
         repository.git("reset", "--quiet", repository.make_commit(files, head.id, message, author))
@@ -75,6 +76,17 @@ def go_on(tree: EditTree, target: Target) -> None:
     tree.remember(state)
 
 
+def _require_meant(tree: EditTree, entry: Entry, drop: bool, is_untouched: bool) -> None:
+    """`git cherry-pick --abort` leaves the tree as `--skip` does, and only one of them gives the patch up."""
+    if is_untouched and not drop:
+        raise Refused(
+            f"nothing of {entry.name} is left in {tree.shown}",
+            f"To go on without it: {tree.dropping}. To start again: {tree.command('edit', '--reset')}",
+        )
+    if drop and not is_untouched:
+        raise Refused(f"{tree.shown} has changes for {entry.name}", f"Undo them, or keep them with `{tree.going_on}`")
+
+
 def _require_mended(tree: EditTree) -> None:
     repository, again = tree.repository, f"then `{tree.going_on}`"
     if conflicts := repository.conflicts():
@@ -82,7 +94,8 @@ def _require_mended(tree: EditTree) -> None:
     if (operation := repository.operation()) not in ("", "cherry-pick"):
         raise Refused(f"a git {operation} is not finished in {tree.shown}", f"Finish or abort it, and {again}")
     uncommitted = repository.uncommitted()
-    if rejects := [line[3:] for line in uncommitted if line.rstrip('"').endswith(".rej") and line[0] in "?A"]:
+    added = [line[3:] for line in uncommitted if line[0] == "A" and line.rstrip('"').endswith(".rej")]
+    if rejects := [*added, *repository.paths("ls-files", "--others", "--", "*.rej")]:  # ignored ones too
         hint = f"Make those changes by hand, delete the file, `git add` the others, and {again}"
         raise Refused(f"{', '.join(rejects)} in {tree.shown} holds hunks that did not apply", hint)
     if unstaged := [line[3:] for line in uncommitted if line[1] != " "]:

@@ -17,6 +17,7 @@ from shelf.patching.target import Target, View
 from shelf.support.files import write_whole
 from shelf.support.names import loose_name
 from shelf_index.errors import Refused, UsageError
+from shelf_index.notify import Notify
 
 _STATE = ".git/shelf/state.json"
 _DEFAULT_PLACE = ".shelf/edit"
@@ -106,6 +107,10 @@ class EditTree:
     def going_on(self) -> str:
         return self.command("bump" if self.state.pin else "edit", "--continue")
 
+    @property
+    def dropping(self) -> str:
+        return self.command("bump" if self.state.pin else "edit", "--drop")
+
     def target(self) -> Target:
         """The recipe that its commits were made from."""
         target = Target(self.settings, self._typed or self.state.typed, self.state.view)
@@ -131,6 +136,11 @@ class EditTree:
         if self.repository.resolve("HEAD") != self.state.saved:
             return "commits that are not saved"
         return ""
+
+    def warn_of_ignored_files(self, notify: Notify) -> None:
+        if names := self.repository.ignored_files():
+            listed = ", ".join(names[:5]) + (", ..." if names[5:] else "")
+            notify(f"git ignores {listed} in {self.shown}, so no patch has that. To add a file: git add --force FILE")
 
     def refuse_unsaved_work(self) -> None:
         if work := self.unsaved_work():

@@ -14,10 +14,11 @@ from shelf.patching.tree import EditTree
 from shelf.support.files import write_whole
 from shelf.support.hashing import file_digest
 from shelf_index.errors import Refused, UsageError
+from shelf_index.notify import Notify
 
 
 class Trial:
-    def __init__(self, tree: EditTree) -> None:
+    def __init__(self, tree: EditTree, notify: Notify) -> None:
         self._tree = tree
         self._target = tree.target()
         repository = tree.repository
@@ -25,6 +26,7 @@ class Trial:
             raise Refused(f"{tree.shown} has stopped at a patch", f"Mend it, and then: {tree.going_on}")
         if conflicts := repository.conflicts():
             raise Refused(f"{', '.join(conflicts)} in {tree.shown} conflicts", "Mend it, and `git add` it")
+        tree.warn_of_ignored_files(notify)
         head = repository.make_commit(repository.working_tree(), "HEAD", "Not committed")
         with staging(repository) as stage, tempfile.TemporaryDirectory(dir=repository.own) as scratch:
             series = harvest(tree, self._target, own_commits(tree, head), stage, Path(scratch))

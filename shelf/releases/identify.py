@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel
@@ -18,6 +18,7 @@ from shelf.toolchains.base import Builder, Command
 from shelf.toolchains.choice import make_builder
 from shelf.toolchains.environment import ask
 from shelf.wheels.libraries import installed_path
+from shelf_index.accounts.soundness import Soundness, soundness_of
 from shelf_index.channel import Channel, Entry, Named
 from shelf_index.errors import Refused, UsageError
 from shelf_index.notify import Notify
@@ -54,7 +55,7 @@ class Identity:
     named: Named
     release: Release
     deviations: list[Deviation]
-    alike: list[str]  # the other releases that fit as well
+    alike: dict[str, Soundness]  # the other releases that fit as well
 
 
 def identify(settings: Settings, image: str | None, python: str, notify: Notify) -> Identity | None:
@@ -80,12 +81,34 @@ def identify(settings: Settings, image: str | None, python: str, notify: Notify)
 
     best = [named for rank, named in ranked if rank[0] == ranked[0][0][0]]
     best = list(map(judged, best[:_MOST_COMPARED]))
-    compared = [(named, named.release, list(comparison.deviations(named))) for named in best if named.release]
-    if not compared:
+    if not best:
         return None
-    named, release, deviations = min(compared, key=lambda each: (_is_doubted(each[0]), len(each[2])))
-    alike = [other.name for other, _, theirs in compared if theirs == deviations and other is not named]
-    return Identity(named, release, deviations, alike)
+    found = {named.name: list(comparison.deviations(named)) for named in best}
+    closest = min(best, key=lambda named: (_is_doubted(named), len(found[named.name])))
+    tied = [named for named in best if found[named.name] == found[closest.name]]
+    soundness = {named.name: soundness_of(named.state, _release_of(named)) for named in tied}
+    chosen = _to_report([named for named in tied if _is_doubted(named) == _is_doubted(closest)], soundness)
+    alike = {tag: theirs for tag, theirs in soundness.items() if tag != chosen.name}
+    return Identity(chosen, _release_of(chosen), found[chosen.name], alike)
+
+
+def _to_report(tied: Sequence[Named], soundness: Mapping[str, Soundness]) -> Named:
+    """The image could be any of them. So an unsound one is named, unless a sound one is the very same thing."""
+    sound = [named for named in tied if soundness[named.name].verdict != "unsound"]
+    for named in tied:
+        if _whole_of(named) not in map(_whole_of, sound):
+            return named
+    return sound[0]
+
+
+def _whole_of(named: Named) -> object:
+    release = _release_of(named)
+    return release.content, release.runtime_env
+
+
+def _release_of(named: Named) -> Release:
+    assert named.release
+    return named.release
 
 
 def _is_doubted(named: Named) -> bool:

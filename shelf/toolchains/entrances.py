@@ -89,14 +89,18 @@ def read_kept(tree: Path) -> KeptTree | None:
         return None
 
 
-def kept_trees(cache: Cache) -> dict[str, tuple[Path, KeptTree]]:
-    """The newest of each cell, by its id."""
-    trees = {}
+def all_kept_trees(cache: Cache) -> list[tuple[Path, KeptTree]]:
+    """The oldest first."""
+    trees = []
     for file in sorted(cache.work.glob(f"*/{_FILE}"), key=lambda file: file.stat().st_mtime_ns):
         if kept := read_kept(file.parent):
-            for cell in kept.cells:
-                trees[cell] = file.parent, kept
+            trees.append((file.parent, kept))
     return trees
+
+
+def kept_trees(cache: Cache) -> dict[str, tuple[Path, KeptTree]]:
+    """The newest of each cell, by its id."""
+    return {cell: (tree, kept) for tree, kept in all_kept_trees(cache) for cell in kept.cells}
 
 
 def tree_of_build(cache: Cache, cells: Sequence[str], key: str, source: str | None = None) -> Path:

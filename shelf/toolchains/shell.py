@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shelf.config.settings import Settings
-from shelf.support.edits import leave
+from shelf.support.edits import is_edited, leave, lines_that_keep_edits
 from shelf.support.locks import using
 from shelf.toolchains.base import Mount
-from shelf.toolchains.entrances import Entrance, KeptTree, kept_trees
+from shelf.toolchains.entrances import COMPILE, Entrance, KeptTree, all_kept_trees, kept_trees
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.environments import Environments
 from shelf.toolchains.wrappers import stop_surveying, write_script
@@ -43,6 +43,8 @@ class Shell:
         leave(self.tree)  # a build that was killed could not
         stop_surveying(self.tree)
         *first, last = map(shlex.join, self.entrance.again)
+        if self.phase == COMPILE and self.kept.source:
+            first = [*lines_that_keep_edits(self.where(Path()), self.where(self.kept.source.top)), *first]
         write_script(self.tree / _PROGRAMS / self.phase / AGAIN, "\n".join(["#!/bin/sh -e", *first, f'{last} "$@"\n']))
         programs, inside = self.where(Path(_PROGRAMS, self.phase)), self.entrance.inside
         with using(self.tree):
@@ -69,9 +71,22 @@ def find_tree(settings: Settings, cell: str) -> tuple[Path, KeptTree]:
     return trees[cell]
 
 
+def find_edited_tree(settings: Settings, cell: str) -> tuple[Path, KeptTree]:
+    """A build that fails again makes a new tree. Of those with its inputs, this is the last that somebody edited."""
+    newest = find_tree(settings, cell)
+    for tree, kept in reversed(all_kept_trees(settings.cache)):
+        if cell in kept.cells and kept.key == newest[1].key and kept.source and is_edited(tree):
+            return tree, kept
+    return newest
+
+
 def find_shell(settings: Settings, cell: str, phase: str | None, notify: Notify) -> Shell:
     """Without `phase`, for the one that failed."""
     tree, kept = find_tree(settings, cell)
+    if (edited := find_edited_tree(settings, cell)[0]) != tree:
+        notify(
+            f"This is the tree of a later build. Your edits are in {edited}, from where `shelf edit --from` takes them"
+        )
     phase = phase.strip().lower().replace("-", " ") if phase else kept.phase
     if phase not in kept.entrances:
         hint = f"Choose from: {', '.join(kept.entrances)}" if kept.entrances else "Build it again"

@@ -18,7 +18,7 @@ from shelf_index.errors import StoreError
 from shelf_index.stores import web
 from tests.helpers.projects import write_settings
 from tests.helpers.servers import Files, nginx_with, running, serving, static_server
-from tests.helpers.stores import CHANNEL, UNCHECKED, Faults, Venv, overwrite, publish_build, race
+from tests.helpers.stores import CHANNEL, UNCHECKED, Faults, Venv, built_wheel, overwrite, publish_build, race
 from tests.helpers.wheels import make_wheel
 from tests.rig.daemons import LOOPBACK, free_port
 
@@ -296,3 +296,14 @@ def test_a_channel_that_comes_back_during_its_removal_stays_listed(folder, monke
     Faults(monkeypatch, folder).reset(before=lambda key: folder.path(state).write_bytes(saved))
     refresh_channel_list(folder)
     assert listed(folder) == [CHANNEL]
+
+
+def test_printed_lines_go_on_at_the_same_address_with_its_token(shelf, folder, netrc):
+    shelf("publish", built_wheel(), "-c", CHANNEL)
+    shelf("release", "create", f"{CHANNEL}-v9.0", UNCHECKED)
+    token = shelf("token", "create", "reader").out.strip()
+    with serving() as server:
+        netrc.write_text(f"machine {LOOPBACK} login __token__ password {token}")
+        line = shelf("release", "show", f"{CHANNEL}-v9.0", "--store", server.url).out.splitlines()[-1]
+        assert "type=secret" in shelf(*line.split()[1:]).out
+        assert "https://" in shelf("list", "--store", server.url.removeprefix("http://"), code=2).err

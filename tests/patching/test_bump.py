@@ -116,7 +116,8 @@ def test_a_conflict_changes_nothing_until_each_is_mended(shelf, stopped, ending)
     git(TREE, *ending)
     assert "3.patch conflicts" in shelf("bump", "demo", "--continue", code=1).err and project_files() == before
     git(TREE, "cherry-pick", "--skip")
-    result = shelf("bump", "demo", "--continue", "--json")
+    assert "bump demo --drop" in shelf("bump", "demo", "--continue", code=1).err and project_files() == before
+    result = shelf("bump", "demo", "--drop", "--json")
 
     assert changes(result) == {"1.patch": "rewritten", "2.patch": "kept", "3.patch": "dropped"}
     assert as_built() == {"a.txt": text_with(at3="both", at30="theirs").encode(), "b.txt": b"b\nadded\nc\n"}

@@ -249,6 +249,9 @@ def test_it_stops_at_a_patch_that_does_not_apply_and_goes_on_when_that_is_mended
     assert "shelf edit demo --continue" in shelf("edit", "demo", code=1).err
     assert "stopped" in shelf("edit", "demo", "--save", code=1).err
     assert "a.txt.rej" in shelf("edit", "demo", "--continue", code=1).err
+    with (TREE / ".git/info/exclude").open("a") as ignored:
+        ignored.write("*.rej\n")
+    assert "a.txt.rej" in shelf("edit", "demo", "--continue", code=1).err
     put(TREE, {"a.txt": text_with(at3="three", at30="thirty"), "a.txt.rej": None})
     assert "git add" in shelf("edit", "demo", "--continue", code=1).err
     git(TREE, "add", "--all")
@@ -355,6 +358,29 @@ def test_a_build_of_the_tree_has_its_edits_and_upstreams_version_and_heeds_each_
 
     assert member(wheel_of(cell), "result") == text_with(at20="twenty") + "not committed\nv1\n"
     assert "??" in subprocess.check_output(["git", "status", "--porcelain", "new.h"], text=True)
+
+
+def test_a_new_file_that_upstream_ignores_is_named(shelf):
+    release("v1", {"a.txt": LINES, ".gitignore": "*.hip\n"})
+    recipe_with()
+    shelf("edit", "demo")
+    put(TREE, {"a.txt": text_with(at3="three"), "k.hip": "a kernel", "a.txt.orig": ""})
+    assert "git ignores k.hip in" in shelf("edit", "demo", "--save", "-m", "Add a kernel").err
+
+
+def test_edits_outlast_a_second_failure_and_take_nothing_that_the_build_wrote(shelf, build):
+    write_source("upstream", "echo made >> b.txt; grep -q mended a.txt && cp a.txt out/result")
+    release("v1", {"a.txt": LINES, "b.txt": ""})
+    recipe_with()
+    cell = build(code=1)[0]["id"]
+    shelf("shell", cell, "--", "sh", "-c", "sed -i 's/line 20/mended/' a.txt; again")
+    shelf("edit", "demo", "--from", cell)
+    shelf("shell", cell, "--", "sh", "-c", "sed -i 's/mended/mended well/' a.txt; again")
+    build(code=1)
+
+    shelf("edit", "demo", "--from", cell, "--save")
+    assert (as_built()["a.txt"].decode(), as_built()["b.txt"]) == (text_with(at20="mended well"), b"")
+    assert "Your edits are in" in shelf("shell", cell, "--", "true").err
 
 
 def test_edits_in_a_failed_builds_tree_become_a_patch(shelf, build):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.helpers.projects import write_recipe, write_settings
 from tests.helpers.stand_ins import write_files
-from tests.helpers.stores import CHANNEL, UNCHECKED, Venv, publish_build
+from tests.helpers.stores import CHANNEL, UNCHECKED, Venv, built_wheel, publish_build
 from tests.helpers.wheels import make_wheel
 
 OLD, NEW, STABLE = f"{CHANNEL}-v1.0.0", f"{CHANNEL}-v1.0.1", f"{CHANNEL}-stable"
@@ -101,3 +101,20 @@ def test_outdated_shows_the_edit_changes_nothing_and_goes_on_past_a_dead_source(
     assert (found["behind"]["edit"], set(found["indexed"]["edit"])) == ({"rev": "v1.10"}, {"sdist", "sha256"})
     assert 'rev = "v1.10"' in shelf("outdated", "behind").out
     assert Path("recipes/behind/recipe.toml").read_text() == before
+
+
+def test_of_two_releases_with_the_same_wheels_identify_names_the_sound_one(shelf, folder):
+    wheel, (first, second) = built_wheel(), (f"{CHANNEL}-v1.{minor}" for minor in (0, 1))
+    shelf("publish", wheel, "-c", CHANNEL)
+    for tag in (first, second):
+        shelf("release", "create", tag, UNCHECKED)
+    shelf("release", "withdraw", second)
+    image = Venv(Path("image").absolute(), "uv")
+    image.seed(wheel)
+    found = shelf("identify", "--python", image.python, "--json").json
+    assert (found["release"], found["alike_soundness"][second]["verdict"]) == (first, "unsound")
+
+    Path("tool.bin").write_text("an asset, which no image shows")
+    shelf("release", "create", f"{CHANNEL}-v0.9", "--asset", "tool.bin", UNCHECKED)
+    shelf("release", "withdraw", f"{CHANNEL}-v0.9")
+    assert shelf("identify", "--python", image.python, "--json", code=1).json["release"] == f"{CHANNEL}-v0.9"

@@ -107,6 +107,11 @@ class Store(ABC):
     @abstractmethod
     def abandon(self, upload: Unfinished) -> None: ...
 
+    @property
+    def needs_login(self) -> bool:
+        """Whether its address has asked this reader for a token."""
+        return False
+
     def presign(self, key: str, seconds: int) -> str | None:
         """An address at which anyone can read the key for a while, where the store has such a thing."""
         return None

@@ -72,6 +72,10 @@ class WebStore(Store):
             part = _CONTENT_RANGE.fullmatch(reply.headers.get("content-range", ""))
             return Info(key, int(part[2]) if part else 0, 0)
 
+    @property
+    def needs_login(self) -> bool:
+        return self._login is not None
+
     def stream(self, key: str, start: int = 0, stop: int | None = None) -> Generator[bytes, None, None]:
         if stop is not None and stop <= start:
             return

@@ -12,7 +12,7 @@ from shelf.building.results import TEST_PHASES, BuildFailed
 from shelf.building.reuse.builds import compiled_folder
 from shelf.config.recipe import Patch
 from shelf.config.settings import Settings
-from shelf.support.edits import leave, left_at
+from shelf.support.edits import EDITS, last_built_at, leave
 from shelf.toolchains.entrances import (
     COMPILE,
     Entrance,
@@ -23,7 +23,7 @@ from shelf.toolchains.entrances import (
     write_kept,
 )
 from shelf.toolchains.log import BuildLog
-from shelf.toolchains.shell import find_tree
+from shelf.toolchains.shell import find_edited_tree
 from shelf.toolchains.trees import discard_trees
 from shelf_index.errors import ShelfError, UsageError
 
@@ -34,6 +34,7 @@ _OF_A_WHEEL = ("repair", "verify", "load", *TEST_PHASES)
 @dataclass(frozen=True)
 class KeptSource:
     top: Path
+    earlier_edits: Path  # copies of the files that were edited before the build ran again
     left_ns: int  # when shelf left the tree
     recipe: str
     toolchain: str
@@ -105,7 +106,7 @@ def discard_trees_of(cells: Sequence[Cell]) -> None:
 
 
 def kept_source(settings: Settings, cell: str) -> KeptSource:
-    tree, kept = find_tree(settings, cell)
+    tree, kept = find_edited_tree(settings, cell)
     source = kept.source
     if source is None:
         raise UsageError(
@@ -113,4 +114,4 @@ def kept_source(settings: Settings, cell: str) -> KeptSource:
         )
     leave(tree)  # a build that was killed could not
     facts = source.recipe, source.toolchain, source.arch, source.options, source.digest, source.patches
-    return KeptSource(tree / source.top, left_at(tree), *facts)
+    return KeptSource(tree / source.top, tree / EDITS, last_built_at(tree), *facts)

@@ -116,7 +116,7 @@ class Recipes:
     @cached_property
     def _edited(self) -> Trial | None:
         folder = self._request.edit_tree
-        return Trial(EditTree(self._settings, folder)) if folder else None
+        return Trial(EditTree(self._settings, folder), self._notify) if folder else None
 
     @cached_property
     def _takers(self) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ import typer
 
 from shelf.cli import output, patch_report
 from shelf.cli.options import Json
-from shelf.cli.patch_options import Arch, Continue, Into, Options, Recipe, Toolchain, asked_view, recipe_argument
+from shelf.cli.patch_options import Arch, Continue, Drop, Into, Options, Recipe, Toolchain, asked_view, recipe_argument
 from shelf.config.settings import load_settings
 from shelf.patching import editing, saving, series
 from shelf.patching.pins import next_pin, pin_in_words
@@ -27,6 +27,7 @@ def run(
     ] = None,
     into: Into = None,
     go_on: Continue = False,
+    drop: Drop = False,
     toolchain: Toolchain = None,
     arch: Arch = None,
     options: Options = None,
@@ -36,13 +37,13 @@ def run(
     settings, typed, asked = load_settings(), recipe_argument(recipe), asked_view(toolchain, arch, options)
     tree = find_tree(Target(settings, typed, default_view(settings, typed, asked)), into)
     saved: Saved | None = None
-    if go_on:
+    if go_on or drop:
         if not (tree.exists and tree.state.pin):
             raise UsageError(f"no bump has stopped in {tree.shown}", f"Start one with `{tree.command('bump')}`")
         target, pin = tree.target(), tree.state.pin
         if version and next_pin(target.recipe, version, settings.cache) != pin:
             tree.refuse_unsaved_work()
-        series.go_on(tree, target)
+        series.go_on(tree, target, drop)
         if not tree.state.stopped_on:
             saved = saving.save(tree, None, output.note)
     else:

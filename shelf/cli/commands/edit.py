@@ -10,7 +10,7 @@ from shelf.building.compile.trees import kept_source
 from shelf.cli import output, patch_report
 from shelf.cli.cell_argument import cell_id
 from shelf.cli.options import Json
-from shelf.cli.patch_options import Arch, Continue, Into, Options, Recipe, Toolchain, asked_view, recipe_argument
+from shelf.cli.patch_options import Arch, Continue, Drop, Into, Options, Recipe, Toolchain, asked_view, recipe_argument
 from shelf.config.choices import project_toolchain
 from shelf.config.settings import load_settings
 from shelf.patching import editing, saving, series
@@ -33,6 +33,7 @@ def run(
         str | None, typer.Option("--from", metavar="CELL", help="Commit what you edited in its `shelf shell`.")
     ] = None,
     go_on: Continue = False,
+    drop: Drop = False,
     reset: Annotated[
         bool, typer.Option("--reset", help="Start again from the recipe. Unsaved work is kept on a branch.")
     ] = False,
@@ -46,6 +47,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Work there with git, try it with `shelf build --source DIR`, and then --save."""
+    go_on = go_on or drop
     if reset and (save or go_on):
         raise UsageError("--reset starts again, and so goes with neither --save nor --continue", "Leave one out")
     if cell and (reset or go_on or without or toolchain or arch or options):
@@ -66,7 +68,7 @@ def run(
     elif without or tree.state.stopped_on or not _has_view(tree, asked):
         tree.refuse_unsaved_work()
     if go_on:
-        series.go_on(tree, tree.target())
+        series.go_on(tree, tree.target(), drop)
 
     if save and not (go_on and tree.state.stopped_on):
         _save(tree, message, as_json)
@@ -88,7 +90,7 @@ def _take_edits(tree: EditTree, typed: str, cell: str, message: str, sources: So
         )
     if not has_work:
         editing.open_tree(tree, target, sources, (), output.note)
-    take_edits(tree, kept.top, kept.left_ns, kept.patches, message, output.note)
+    take_edits(tree, kept.top, kept.earlier_edits, kept.left_ns, kept.patches, message, output.note)
 
 
 def _has_view(tree: EditTree, asked: View) -> bool:

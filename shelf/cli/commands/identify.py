@@ -28,20 +28,31 @@ def run(
     found = identify(load_settings(store), image, python or "python3", output.note)
     if found is None:
         if as_json:
-            output.result_json({"release": None, "aliases": [], "alike": [], "differences": [], "soundness": None})
+            output.result_json(
+                {
+                    "release": None,
+                    "aliases": [],
+                    "alike": [],
+                    "alike_soundness": {},
+                    "differences": [],
+                    "soundness": None,
+                }
+            )
         raise Refused(f"{image or python} holds no wheel of any release in this store", "Check --store, and --python")
 
     tag, aliases = found.release.tag, found.named.state.aliases_of(found.release.tag)
     soundness = soundness_of(found.named.state, found.release)
     if as_json:
-        names = {"release": tag, "aliases": aliases, "alike": found.alike}
+        names: dict[str, object] = {"release": tag, "aliases": aliases, "alike": list(found.alike)}
+        names["alike_soundness"] = {tag: theirs.describe() for tag, theirs in found.alike.items()}
         differences = list(map(asdict, found.deviations))
         output.result_json(names | {"differences": differences, "soundness": soundness.describe()})
     else:
         output.result(f"{tag}, {'with differences:' if found.deviations else 'exactly'}")
         for deviation in found.deviations:
             output.result(f"  {deviation}")
-        for title, others in (("Aliases", aliases), ("The same wheels are in", found.alike)):
+        alike = [f"{tag} ({theirs})" for tag, theirs in found.alike.items()]
+        for title, others in (("Aliases", aliases), ("The same wheels are in", alike)):
             if others:
                 output.result(f"{title + ':':13} {', '.join(others)}")
         print_soundness(soundness)

@@ -45,7 +45,9 @@ def _greeting(cell: str, shell: Shell) -> Iterator[str]:
     else:
         yield f"The source is in {shell.where(source.top)}, and your edits there stay."
         if shell.phase != COMPILE:
+            yield f"Here `{AGAIN}` takes the wheel as it was built. Only a new build has your edits."
             steps["compile, from outside"] = shlex.join(["shelf", "shell", cell, "--phase", COMPILE])
+        steps["get edits ready to build, from outside"] = shlex.join(["shelf", "edit", source.typed, "--from", cell])
         save = ["shelf", "edit", source.typed, "--from", cell, "--save", "-m", "What it mends"]
         steps["keep edits as a patch, from outside"] = shlex.join(save)
     for title, command in steps.items():

@@ -37,6 +37,7 @@ def run(
     for caution in cautions(named.state, release):
         output.note(caution)
     base = base_url(settings)
+    secret = secret or (named.channel.store.needs_login and base == named.channel.store.url)
     if secret and base.startswith("file:"):
         output.note("warning: --secret has no effect on a folder. Set public_url to the server's address")
     text = dockerfile(named.channel.store, release, base, output.note, secret=secret)
