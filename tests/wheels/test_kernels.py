@@ -266,7 +266,7 @@ def test_the_store_keeps_the_table_outside_its_state(shelf, channel, tmp_path):
     overwrite(store, entry.path(CHANNEL) + blobs.KERNELS, b"junk")
     assert blobs.KERNELS in shelf("fsck", code=1).out
     store.delete(entry.path(CHANNEL) + blobs.KERNELS)  # as an earlier shelf left it
-    shelf("fsck")
+    assert [finding["problem"] for finding in shelf("fsck", "--fix", "--json").json["findings"]] == ["stale page"]
     assert synced() is None
     shelf("publish", wheel, "-c", CHANNEL)
     assert blobs.read_kernels(store, CHANNEL, entry) == table

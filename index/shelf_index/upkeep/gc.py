@@ -176,8 +176,8 @@ def _sweep(channel: Channel, garbage: Iterable[Garbage], let_go: Change | None) 
     pending, done = claimed(state), []
     while pending and time.time() < started + WORK:
         done.append(pending.pop())
+        _delete_pages(channel.store, state, done[-1])  # first, since the next run finds garbage by its blobs
         _delete(channel.store, done[-1])
-        _delete_pages(channel.store, state, done[-1])
     channel.update(lambda state: changes.end_claim(state, name, time.time()))
     return done, pending
 
