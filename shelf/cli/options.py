@@ -21,23 +21,13 @@ def duration(text: str | float) -> float:
 
 
 # These can work on a store that is only an address. Any other command is stopped before it begins.
-_READING = (
-    *(
-        "identify",
-        "find",
-        "check",
-        "list",
-        "url",
-        "debuginfo",
-        "logs",
-        "fetch",
-        "outdated",
-        "github export",
-        "reproduce",
-    ),
+_READING = {
+    *("identify", "find", "check", "list", "url", "debuginfo", "logs"),
+    *("fetch", "outdated", "github export", "reproduce"),
     *(f"release {name}" for name in ("list", "show", "diff", "notes", "dockerfile", "verify", "sbom")),
     "publish",  # to another index. For a channel it asks by itself
-)
+    "doctor",  # it reports such a store, and settings that cannot be read, as findings
+}
 
 
 def _usable_store(context: typer.Context, store: str | None) -> str | None:

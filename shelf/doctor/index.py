@@ -8,7 +8,7 @@ from pathlib import Path
 import requests
 
 from shelf.channels.addresses import base_url
-from shelf.channels.store import open_store
+from shelf.channels.store import open_store, require_writable
 from shelf.config.settings import Settings
 from shelf.doctor.machine import can_write
 from shelf.doctor.results import Result
@@ -36,6 +36,7 @@ _READ_THROUGH_A_SIGNER = (
 
 
 def check_store(settings: Settings) -> Iterator[Result]:
+    require_writable(settings, "doctor")
     store = open_store(settings)
     # Proving a folder would create it, wherever the doctor happens to run.
     if isinstance(store, FolderStore) and not Path(store.location).exists():

@@ -39,7 +39,7 @@ def jobs(slurm):
     """The name, state and GRES of each job since the test began, by id."""
 
     def listing():
-        rows = (line.split("|") for line in slurm.run("squeue", "-h", "-t", "all", "-o", "%i|%j|%T|%b").splitlines())
+        rows = (line.split("|") for line in slurm.run("squeue", "-h", "-t", "all", "-o", "%A|%j|%T|%b").splitlines())
         return {int(number): tuple(rest) for number, *rest in rows}
 
     earlier = listing().keys()

@@ -79,7 +79,7 @@ def test_it_goes_on_after_each_failing_part(doctor, monkeypatch):
     parts = doctor()
     failed = [part for part in parts if "failed" in statuses(parts, part)]
     assert failed == ["settings", "disk", "toolchain", "store", "public url"]
-    assert "less than one compile job of apex" in parts["memory"][0]["message"]
+    assert re.search(r"less than one compile job of .*apex", parts["memory"][0]["message"])
     assert "Connection refused" in parts["public url"][0]["message"]
     assert all(check["cure"] for part in failed[1:] for check in parts[part] if check["status"] == "failed")
 
@@ -88,6 +88,11 @@ def test_broken_settings_are_a_finding_and_a_wrong_name_is_wrong_usage(doctor, s
     assert "Did you mean rocm10?" in shelf("doctor", "--toolchain", "rocm1", code=2).err
     Path("shelf.toml").write_text("store = ")
     assert statuses(doctor(), "settings", "gpu", "memory", "store") == ["failed", "warning", "ok", "skipped"]
+
+
+def test_a_store_that_is_only_an_address_is_a_finding(doctor):
+    (check,) = doctor("--store", f"http://{LOOPBACK}:{free_port()}")["store"]
+    assert (check["status"], "can only be read" in check["message"]) == ("failed", True)
 
 
 @pytest.mark.parametrize(("free", "status"), [(10**8, "failed"), (10**10, "warning"), (10**12, "ok")])

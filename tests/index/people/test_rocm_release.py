@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shelf_index.stores import open_location
 from tests.helpers.browsing import copied, cut_off, rows, run_line, texts
-from tests.helpers.projects import write_recipe, write_settings
+from tests.helpers.projects import wait_until, write_recipe, write_settings
 from tests.helpers.servers import nginx_with, serving
 from tests.helpers.stores import Venv
 from tests.helpers.wheels import make_wheel
@@ -88,7 +88,7 @@ def test_from_a_folder_from_minio_and_from_a_server_behind_a_token_and_a_prefix(
 
         # This machine's Python is not the image's, so the lines are tried on a wheel for any.
         shelf("publish", make_wheel("dist", "anywhere"), "-c", CHANNEL)
-        page.goto(f"{base}/{CHANNEL}/")
+        wait_until(lambda: "anywhere-1.0" in page.goto(f"{base}/{CHANNEL}/").text())  # the server lags by seconds
         install, login = copied(page), texts(page, "pre")[-1]
         (tmp_path / ".netrc").write_text(login.replace("TOKEN", token))
         venv = Venv(tmp_path / "venv", "pip")
