@@ -47,7 +47,7 @@ def project(isolated):
 
 
 @pytest.fixture
-def build(shelf, host_toolchain):
+def build(shelf, build_host):
     """Builds for gfx950 unless told otherwise, and gives the cells."""
 
     def run(*arguments, code=0):

@@ -13,7 +13,7 @@ PARTS = {
     "rocm_torch_image": images.rocm_torch_image,
     "rocm_sdk_image": images.rocm_sdk_image,
     "minio": minio.install,
-    "host_toolchain": compilers.host_toolchain,
+    "build_host": compilers.build_host,
     "clang": compilers.clang,
     "nvcc": compilers.nvcc,
     "cuobjdump": compilers.cuobjdump,

@@ -11,7 +11,7 @@ NVCC_PACKAGES = ("nvidia-cuda-nvcc", "nvidia-cuda-crt", "nvidia-nvvm", "nvidia-c
 CUDA_BIN = "nvidia/cu13/bin"
 
 
-def host_toolchain():
+def build_host():
     """This machine as a toolchain, in which shelf compiles with gcc and installs with pip."""
     if not all(map(which, ("gcc", "g++", "make", "git"))):
         debian.install("g++", "make", "git")

@@ -54,8 +54,8 @@ def rocm_sdk_image():
 
 
 @session_fixture
-def host_toolchain():
-    compilers.host_toolchain()
+def build_host():
+    compilers.build_host()
 
 
 @session_fixture
