@@ -38,6 +38,7 @@ def from_git():
 
 
 @pytest.mark.parametrize("origin", [from_a_wheel, from_git])
+@pytest.mark.usefixtures("build_host")
 def test_an_installed_shelf_lists_its_recipes_and_builds(origin):
     run(UV, "venv", "--python", sys.executable, "venv")
     run(UV, "pip", "install", "--python", "venv", origin())

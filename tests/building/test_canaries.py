@@ -89,6 +89,7 @@ def test_an_output_that_holds_a_secret_is_refused(build, monkeypatch, script):
     assert "holds the value of PLAIN" in build(code=1)[0]["failure"]["message"]
 
 
+@pytest.mark.usefixtures("build_host")
 def test_no_secret_of_a_run_is_in_the_store_the_logs_the_plan_or_the_output(shelf, monkeypatch):
     secrets = {"PLAIN": "canary-build-1", "MY_TOKEN": "canary-flag-2", "FOR_TESTS": "canary-test-3"}
     for name, value in (secrets | {"AMBIENT_TOKEN": "canary-ambient-4"}).items():

@@ -88,6 +88,7 @@ def test_outside_libraries_are_grafted_and_load_without_the_originals(build):
     assert "not found" not in subprocess.run(["ldd", "site/demo/f.so"], capture_output=True, text=True).stdout
 
 
+@pytest.mark.usefixtures("build_host")
 def test_a_wheel_that_links_torch_requires_exactly_it_and_loads_after_it(shelf):
     load = "import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + '/lib/libc10.so')"
     write_settings({"python": stand_in_torch("venv", "2.11.0", code=load)})

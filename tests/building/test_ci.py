@@ -8,11 +8,14 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 from tests.helpers.patches import LINES, diff_of, recipe_with, release, text_with
 from tests.helpers.projects import EXAMPLES, PYTHON, commit_all, git, write_program, write_recipe, write_settings
 from tests.rig import conda
 
 
+@pytest.mark.usefixtures("build_host")
 def test_the_matrix_has_a_job_for_each_missing_build(shelf):
     write_settings(github={"runners": {"MI300X": ["big", "mi300"]}})
     write_recipe()

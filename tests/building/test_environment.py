@@ -59,6 +59,7 @@ def test_a_build_asks_glibc_for_huge_pages_unless_its_recipe_declines(build, env
     assert f"glibc.malloc.hugetlb: {setting} " in member(*published(), "tunables")
 
 
+@pytest.mark.usefixtures("build_host")
 def test_a_saved_plan_takes_a_credential_from_its_builders_environment(shelf, monkeypatch):
     write_recipe(script='test "$MY_TOKEN" = hunter2; touch out/x')
     plan = shelf("plan", "demo", "--arch", "gfx950", "--env", "MY_TOKEN=hunter2", "--publish", "--json").out

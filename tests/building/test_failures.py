@@ -23,6 +23,8 @@ from tests.helpers.projects import (
     write_recipe,
 )
 
+pytestmark = pytest.mark.usefixtures("build_host")
+
 CELL = f"demo/here-gfx950/{PYTHON}"
 NOISE = "i=0; while [ $i -lt 300 ]; do echo \"g++ $(seq -s ' ' 2000)\"; i=$((i+1)); done"
 BROKEN = f"echo 'int f(void) {{ return oops; }}' > a.c; gcc -c a.c || {{ {NOISE}; exit 1; }}"

@@ -225,6 +225,7 @@ def test_a_trial_goes_to_dist_until_it_is_told_to_publish(build, plan, trial):
     assert [build("demo", *trial, "--publish")[0]["status"], compiles(), len(published())] == ["reused", 1, 1]
 
 
+@pytest.mark.usefixtures("build_host")
 def test_two_processes_compile_one_key_once():
     write_recipe(script=counting("sleep 1; touch out/x"))
 

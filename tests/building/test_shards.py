@@ -20,6 +20,8 @@ from tests.helpers.projects import (
     write_settings,
 )
 
+pytestmark = pytest.mark.usefixtures("build_host")
+
 # It notes who compiles what, and holds unit5 for as long as the file `hold` exists.
 COMPILER = """#!/bin/sh
 case " $* " in *" -E "* | *" -### "*) ;; *" -c "*)

@@ -140,6 +140,7 @@ def test_a_warm_cache_compiles_nothing(surveyed):
     assert (len(compiled()), cell["usage"]["cache_hits"]) == (8, 8)
 
 
+@pytest.mark.usefixtures("build_host")
 def test_units_that_ccache_refuses_are_named_and_compiled_only_by_the_real_build(shelf):
     script = IN_TURN.replace("-fPIC", "-fPIC -save-temps") + "\ngcc -shared *.c.o -o out/demo.so"
     write_recipe(script=script, files=UNITS, build={"memory_per_job": "10MB"})

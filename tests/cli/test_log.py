@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from tests.helpers.projects import write_recipe
 from tests.helpers.stores import CHANNEL, overwrite, publish_build
 
@@ -20,6 +22,7 @@ def test_the_log_shows_commands_requests_and_decisions_without_secrets(shelf, pr
         assert secret not in first + second
 
 
+@pytest.mark.usefixtures("build_host")
 def test_a_failing_nvidia_smi_is_not_taken_for_no_gpu(shelf, monkeypatch):
     Path("nvidia-smi").write_text("#!/bin/sh\necho 'Driver/library version mismatch'; exit 18\n")
     Path("nvidia-smi").chmod(0o755)

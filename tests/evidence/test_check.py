@@ -23,6 +23,8 @@ from tests.helpers.stand_ins import (
 )
 from tests.helpers.wheels import make_wheel, read_zip
 
+pytestmark = pytest.mark.usefixtures("build_host")
+
 CHANNEL = "lab-gfx950"
 
 

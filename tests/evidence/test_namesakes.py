@@ -14,6 +14,8 @@ from tests.helpers.stand_ins import distribution, host_toolchain, library, write
 from tests.helpers.wheels import make_wheel, read_zip
 from tests.rig.cache import run
 
+pytestmark = pytest.mark.usefixtures("build_host")
+
 CHANNEL = "lab-gfx950"
 BROKEN = {"demo/__init__.py": "raise RuntimeError('the wheel is broken')"}
 FINDER = """

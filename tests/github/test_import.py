@@ -220,6 +220,7 @@ def test_each_failure_names_its_cause(shelf, github, monkeypatch):
     assert "cannot be reached" in shelf(*IMPORT, code=4).err
 
 
+@pytest.mark.usefixtures("build_host")
 def test_a_wheel_with_an_undefined_symbol_is_refused_with_or_without_the_toolchain(shelf):
     make_wheel("assets", files={"demo/__init__.py": "", "demo/libops.so": library(calls=["gone"])})
     assert "--unchecked REASON" in shelf("github", "import", "assets", TAG, code=1).err

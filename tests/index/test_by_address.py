@@ -48,7 +48,9 @@ def assert_same_answers(shelf, monkeypatch, url):
     monkeypatch.setenv("SHELF_PUBLIC_URL", url)
     shelf("fsck", "--fix")
     for question in QUESTIONS:
-        assert shelf(*question, "--store", url).out == shelf(*question).out, question
+        answer = shelf(*question, "--store", url).out
+        assert answer.replace(f" --store {url}", "") == shelf(*question).out, question
+    assert f"{NEW} --store {url}" in shelf("release", "show", STABLE, "--store", url).out
     assert f"Did you mean {NEW}" in shelf("release", "show", f"{NEW}1", "--store", url, code=2).err
     image = Venv(Path("image"), "uv")
     image.seed(next(Path("dist").glob("kernels-2*")))

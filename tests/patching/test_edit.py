@@ -343,6 +343,7 @@ def test_the_users_git_settings_and_hooks_change_nothing(shelf, save, monkeypatc
     assert not Path("hooked").exists() and (TREE / ".idea/x").exists()
 
 
+@pytest.mark.usefixtures("build_host")
 def test_a_build_of_the_tree_has_its_edits_and_upstreams_version_and_heeds_each_when(shelf, monkeypatch):
     write_source("upstream", "cat a.txt new.h > out/result; git describe --tags --dirty >> out/result")
     release("v1", {"a.txt": LINES})

@@ -42,6 +42,7 @@ def dependencies(result):
     return [file["filename"].partition("-py3")[0] for file in result.json["files"] if file["kind"] == "dependency"]
 
 
+@pytest.mark.usefixtures("build_host")
 def test_a_bare_install_from_a_release_needs_no_other_index(shelf, folder, image, monkeypatch):
     assert dependencies(shelf("release", "create", TAG, "--json")) == ["einops-0.8", "inner-1"]
     assert listed(folder, CHANNEL) == ["kernels", "saver"]
@@ -64,6 +65,7 @@ def test_a_bare_install_from_a_release_needs_no_other_index(shelf, folder, image
     shelf("fsck")
 
 
+@pytest.mark.usefixtures("build_host")
 def test_a_requirement_that_no_index_has_stops_the_release(shelf, folder, image):
     publish_build(folder, "engine", requires=["nowhere-to-be-found"])
     assert "nowhere-to-be-found" in shelf("release", "create", TAG, code=1).err

@@ -95,6 +95,7 @@ def test_each_waiver_shows_wherever_a_release_does(shelf, folder, release):
     assert manifest(folder, 2) == before
 
 
+@pytest.mark.usefixtures("build_host")
 def test_a_wheel_with_an_undefined_symbol_is_refused_from_any_folder(shelf, folder, release):
     shelf("publish", make_wheel("dist", files={"libops.so": library(calls=["gone"])}), "-c", CHANNEL)
     said = shelf("release", "create", tag(1), code=1).err
@@ -107,6 +108,7 @@ def test_a_wheel_with_an_undefined_symbol_is_refused_from_any_folder(shelf, fold
     assert "unchecked" not in manifest(folder, 1) and manifest(folder, 1)["check"]
 
 
+@pytest.mark.usefixtures("build_host")
 def test_a_python_that_the_toolchain_lacks_is_not_checked(shelf, folder, release):
     Path("shelf.toml").write_text(f'[toolchain.lab]\nbuilder = "host"\npython = "{sys.executable}"')
     for python in (PYTHON, "cp329"):

@@ -42,6 +42,7 @@ def test_find_takes_a_project_a_version_a_filename_a_digest_or_a_commit(shelf, w
     assert all(words in found for words in ("yanked: wrong sums", "withdrawn: too slow", STABLE))
 
 
+@pytest.mark.usefixtures("build_host")
 def test_identify_goes_by_the_installed_files(shelf, store, wheels, tmp_path):
     image = Venv(tmp_path / "image", "pip")
 

@@ -105,6 +105,7 @@ def test_each_python_gets_one_wheel_in_every_form(shelf, folder, release):
     assert release("0.5.2", "--python", "3.12") == [("apex", "1")]
 
 
+@pytest.mark.usefixtures("build_host")
 def test_all_findings_come_at_once(shelf, folder, release):
     Path("shelf.toml").write_text('[toolchain.lab]\nbuilder = "host"\nrecipes = ["apex", "flash_attn", "engine"]')
     publish_build(folder, "apex", "1", "cp312", torch=TORCH, gpu_runtime="rocm 7.2", runtime_env={"MODE": "0"})

@@ -12,7 +12,7 @@ from tests.helpers.projects import FIXED_HOST, compiles, counting, stand_in_gpu,
 from tests.helpers.stores import CHANNEL, UNCHECKED, Venv, publish_build
 from tests.helpers.wheels import make_wheel
 
-pytestmark = pytest.mark.usefixtures("no_gpu")
+pytestmark = pytest.mark.usefixtures("build_host", "no_gpu")
 TAG = "here-gfx950-v1.0.0"
 GPU_TEST = "def load():\n    pass\n\n\ndef gpu_test():\n    pass\n"
 

@@ -143,6 +143,7 @@ def test_objects_are_taken_only_from_a_signed_list(shelf, build, own_store, monk
     assert hits_with_cold_cache(3) == 0
 
 
+@pytest.mark.usefixtures("build_host")
 def test_without_the_key_a_build_is_a_trial_and_nothing_ships(shelf, own_store):
     write_recipe()
     write_settings({"python": "python3", "fingerprint": "one", "recipes": ["demo"], "archs": ["gfx950"]})

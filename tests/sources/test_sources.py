@@ -71,6 +71,7 @@ def test_a_tag_a_branch_and_a_commit_resolve_to_commits(shelf, build, repository
     assert "has no commit" in build("demo", "--rev", "1" * 40, code=2)[0]["failure"]["message"]
 
 
+@pytest.mark.usefixtures("build_host")
 def test_a_saved_plan_builds_the_commit_that_it_resolved(shelf, repository, monkeypatch, tmp_path):
     write_recipe(source={"git": str(repository), "rev": "main"})
     Path("plan.json").write_text(shelf("plan", "./recipes/demo", "--arch", "gfx950,gfx942", "--json").out)

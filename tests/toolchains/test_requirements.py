@@ -13,6 +13,8 @@ from shelf_index.errors import Refused
 from tests.helpers.projects import write_settings
 from tests.helpers.wheels import make_wheel
 
+pytestmark = pytest.mark.usefixtures("build_host")
+
 QUIET = Watch(lambda line: None)
 
 

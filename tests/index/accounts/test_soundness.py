@@ -117,6 +117,7 @@ def test_a_state_without_terms_is_judged_alike_and_gains_its_pages(shelf, folder
     shelf("fsck")
 
 
+@pytest.mark.usefixtures("build_host")
 def test_identify_fails_on_a_withdrawal_and_on_a_yank(shelf, folder, tmp_path):
     wheel = publish_build(folder)
     shelf("release", "create", UNCHECKED, TAG)
