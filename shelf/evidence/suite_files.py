@@ -2,11 +2,11 @@
 
 import gzip
 import io
-import tarfile
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
 from shelf.config.recipe import Test
+from shelf.support.tar import tarfile
 from shelf.wheels.libraries import installed_path
 
 _TEST_FOLDERS = ("test", "tests", "testing")

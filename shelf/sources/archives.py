@@ -5,11 +5,11 @@ import io
 import lzma
 import os
 import stat
-import tarfile
 import zipfile
 import zlib
 from pathlib import Path
 
+from shelf.support.tar import tarfile
 from shelf_index.errors import Refused
 
 MAX_UNPACKED = 40 << 30

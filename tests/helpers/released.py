@@ -4,8 +4,9 @@ import io
 import os
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
+
+from shelf.support.tar import tarfile
 
 COMMITS = {1: "cc35773b2ea20f1c64a06caca21d2ababba6c78c", 2: "4fb9e61f09dfff69aec865ca3ddfa502454c63a4"}
 ROOT = Path(__file__).parents[2]

@@ -75,7 +75,7 @@ def test_a_build_with_a_secret_mount_keeps_the_token_out_of_the_image(
     assert token not in log + run(podman, "inspect", image)
 
 
-def test_behind_the_documented_proxy_and_under_a_prefix(store, serve, new_token, tmp_path):
+def test_behind_the_documented_proxy_and_under_a_prefix(store, serve, new_token, nginx, tmp_path):
     token, server = new_token("ci", "--upload"), serve()
     example = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/serve.md").read_text(), re.DOTALL)[1]
     with nginx_with(example.replace("http://127.0.0.1:8080", server.url), tmp_path) as proxy:
