@@ -1,9 +1,10 @@
 """Compilers that make real GPU binaries with no GPU and no container."""
 
+import os
 import sysconfig
 from pathlib import Path
 
-from tests.rig import debian, downloads
+from tests.rig import conda, debian, downloads
 from tests.rig.cache import RigError, which
 
 CLANG_VERSIONS = (22, 21, 20)
@@ -22,9 +23,11 @@ def clang():
 
     The LLVM tools of the same version, llvm-objdump among them, lie beside it.
     """
-    installed = (version for version in CLANG_VERSIONS if which(f"clang++-{version}"))
+    installed = next((version for version in CLANG_VERSIONS if which(f"clang++-{version}")), None)
+    if not installed and os.geteuid() != 0:  # `make check` compiles small kernels, and asks for no root
+        return conda.environment(f"clangxx={CLANG_VERSIONS[0]}", "lld", "clang-tools", "llvm-tools") / "bin/clang++"
     offered = (version for version in CLANG_VERSIONS if debian.available(f"clang-{version}"))
-    version = next(installed, None) or next(offered, None)
+    version = installed or next(offered, None)
     if not version:
         raise RigError(f"apt offers no clang {min(CLANG_VERSIONS)} or newer. Enable Debian's security updates")
     debian.install("g++", *(f"{package}-{version}" for package in ("clang", "lld", "clang-tools", "llvm")))

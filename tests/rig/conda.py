@@ -10,8 +10,8 @@ RATTLER_SCRIPT = """
 import asyncio, sys
 import rattler
 
-async def create(prefix, package):
-    records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
+async def create(prefix, *packages):
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, prefix, show_progress=False)
 
 asyncio.run(create(*sys.argv[1:]))
@@ -23,17 +23,19 @@ def program(name, package):
     return which(name) or environment(package) / "bin" / name
 
 
-def environment(package):
+def environment(*packages):
+    names = " ".join(packages)
+
     def fill(folder):
-        with step(f"installing conda-forge's {package} into {folder}"):
-            _create(folder / "env", package)
+        with step(f"installing conda-forge's {names} into {folder}"):
+            _create(folder / "env", packages)
 
-    return cached_folder(package.partition("=")[0], package, fill) / "env"
+    return cached_folder(packages[0].partition("=")[0], names, fill) / "env"
 
 
-def _create(prefix, package):
+def _create(prefix, packages):
     if client := which("micromamba") or which("mamba") or which("conda"):
-        run(client, "create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge", package)
+        run(client, "create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge", *packages)
     else:
         library = downloads.pypi_tree("py-rattler")
-        run(sys.executable, "-c", RATTLER_SCRIPT, prefix, package, env={"PYTHONPATH": str(library)})
+        run(sys.executable, "-c", RATTLER_SCRIPT, prefix, *packages, env={"PYTHONPATH": str(library)})

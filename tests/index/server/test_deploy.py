@@ -87,6 +87,7 @@ def test_behind_the_documented_proxy_and_under_a_prefix(store, serve, new_token,
         assert file.content == wheel.read_bytes()
 
 
+@pytest.mark.rig
 def test_systemd_accepts_the_unit(tmp_path):
     if not which("systemd-analyze"):
         debian.install("systemd")
