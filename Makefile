@@ -7,8 +7,9 @@ READY := .venv/ready
 test: lint rig
 	$(BIN)/pytest -n 2 --dist loadfile --durations 15
 
+# One worker more than there are cores, since some tests wait for a server to give up.
 check: lint
-	$(BIN)/pytest -n auto --dist worksteal -m 'not rig and not upstream and not gpu and not upgrade'
+	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist worksteal -m 'not rig and not upstream and not gpu and not upgrade'
 
 lint: $(READY)
 	$(BIN)/ruff check .
