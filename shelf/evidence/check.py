@@ -28,6 +28,7 @@ from shelf.wheels.scan import scan_wheel
 from shelf_index.channel import Entry, Evidence, Named
 from shelf_index.errors import UsageError
 from shelf_index.notify import Notify
+from shelf_index.state.pythons import serving
 
 logger = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def check_set(
     """For the environment's Python. Assets and other Pythons' wheels are passed over."""
     entries = [entry for entry in files if entry.kind != "asset"]
     findings = list(metadata.unserved(entries, environment.facts.python))
-    served = metadata.serving(entries, environment.facts.python)
+    served = serving(entries, environment.facts.python)
     wheels = [entry for entry in served if entry.kind == "wheel"] + [finding.wheel for finding in findings]
     carried = {entry.project: entry.version for entry in (*wheels, *served)}
     reports: dict[Entry, WheelReport] = {}

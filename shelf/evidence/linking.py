@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from shelf.evidence.metadata import built_torch, numbers
 from shelf.evidence.needs import Needs, needs_of
-from shelf.evidence.results import UNJUDGED, SetFinding
-from shelf.evidence.runner import LOAD_MINUTES, CannotCheck, Runner
+from shelf.evidence.results import LOAD_MINUTES, UNJUDGED, SetFinding
+from shelf.evidence.runner import CannotCheck, Runner
 from shelf.gpu import vendor_of
 from shelf.support.groups import grouped
 from shelf.toolchains.base import Mount

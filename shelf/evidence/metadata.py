@@ -16,18 +16,9 @@ from shelf.wheels.checks.device_code import check_device_code
 from shelf.wheels.dist_info import linux_machine
 from shelf.wheels.report import WheelReport
 from shelf_index.channel import Entry
-from shelf_index.state.pythons import exact_pythons, fits
+from shelf_index.state.pythons import exact_pythons, serving
 
 _MANYLINUX = re.compile(r"manylinux_(\d+_\d+)_.+")
-
-
-def serving(entries: Sequence[Entry], python: str) -> list[Entry]:
-    """The wheel of each project that an install on this Python takes."""
-    first: dict[str, Entry] = {}
-    for entry in entries:
-        if fits(entry, python) and (not entry.only_for or python in entry.only_for):
-            first.setdefault(entry.project, entry)
-    return list(first.values())
 
 
 def unserved(entries: Sequence[Entry], python: str) -> Iterator[SetFinding]:

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from shelf.toolchains.environment import Environment
 from shelf_index.channel import Entry, Evidence
 from shelf_index.state.evidence import Status
 from shelf_index.state.records import Check
+
+if TYPE_CHECKING:  # commands that only read a release are spared the toolchains
+    from shelf.toolchains.environment import Environment
+
+LOAD_MINUTES = 30
 
 # Why a check was not run, under this key of its evidence's facts.
 CAUSE = "cause"
@@ -43,7 +47,7 @@ class SetFinding:
 class Verdict:
     """For one Python of the image."""
 
-    environment: Environment
+    environment: "Environment"
     findings: list[SetFinding]
     loads: dict[Entry, Evidence]  # for one wheel of each project, less the dependencies
     cures: dict[Entry, str]  # for each wheel with an error

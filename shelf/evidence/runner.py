@@ -12,6 +12,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel
 
 from shelf.config.credentials import declared_secrets
+from shelf.evidence.results import LOAD_MINUTES
 from shelf.evidence.subjects import Subject
 from shelf.gpu import Gpu, vendor_of
 from shelf.support.hashing import file_digest
@@ -26,7 +27,6 @@ from shelf_index.pages.locks import EXACT_INSTALL
 from shelf_index.state.evidence import Status
 from shelf_index.wheel_names import split_wheel_name
 
-LOAD_MINUTES = 30
 _LINES_SHOWN = 12
 _WHEELS = "wheels"  # in a kept tree
 

@@ -12,7 +12,6 @@ from shelf.channels.selectors import called
 from shelf.channels.store import find, open_store
 from shelf.config.settings import Settings
 from shelf.evidence.attempts import Attempt, gpu_tests, matching_gpus, no_gpu, not_run
-from shelf.evidence.metadata import serving
 from shelf.evidence.results import CANNOT_LOAD
 from shelf.evidence.runner import WheelSet
 from shelf.evidence.subjects import Subject, recipe_behind, subject_of
@@ -28,7 +27,7 @@ from shelf.wheels.scan import scan_wheel
 from shelf_index.channel import Entry, Named
 from shelf_index.errors import UsageError, did_you_mean
 from shelf_index.notify import Notify
-from shelf_index.state.pythons import exact_pythons
+from shelf_index.state.pythons import exact_pythons, serving
 from shelf_index.state.records import EvidenceKind
 
 

@@ -3,15 +3,14 @@
 import glob
 import json
 from functools import cache
+from importlib.resources import files
 
-from shelf.evidence.metadata import serving
-from shelf.evidence.results import CAUSE, was_never_tried
-from shelf.evidence.runner import LOAD_MINUTES
+from shelf import inside
+from shelf.evidence.results import CAUSE, LOAD_MINUTES, was_never_tried
 from shelf.gpu import VENDORS
-from shelf.toolchains.base import SCRIPTS
 from shelf_index.checks import check_key, put_checks
 from shelf_index.names import parse_tag
-from shelf_index.state.pythons import dotted, exact_pythons
+from shelf_index.state.pythons import dotted, exact_pythons, serving
 from shelf_index.state.records import Entry, Release
 from shelf_index.stores import Store
 
@@ -31,7 +30,7 @@ def store_check_files(store: Store, release: Release) -> None:
 @cache
 def _script() -> bytes:
     """As text, so that a checkout's line ends do not change its digest."""
-    return (SCRIPTS.path / "check.py").read_text(encoding="utf-8").encode()
+    return files(inside).joinpath("check.py").read_text(encoding="utf-8").encode()
 
 
 def _spec(release: Release) -> bytes:

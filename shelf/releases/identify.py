@@ -11,7 +11,6 @@ from shelf.channels.listing import channels
 from shelf.channels.store import open_store
 from shelf.config.settings import Settings
 from shelf.config.toolchain import ANY_ARCH, Toolchain
-from shelf.evidence.metadata import serving
 from shelf.signing.files import believed_zip
 from shelf.signing.releases import judged
 from shelf.toolchains.base import Builder, Command
@@ -22,7 +21,7 @@ from shelf_index.accounts.soundness import Soundness, soundness_of
 from shelf_index.channel import Channel, Entry, Named
 from shelf_index.errors import Refused, UsageError
 from shelf_index.notify import Notify
-from shelf_index.state.pythons import fits
+from shelf_index.state.pythons import fits, serving
 from shelf_index.state.records import Release, same_torch
 
 _MOST_COMPARED = 8  # releases, of those that match best

@@ -8,7 +8,6 @@ from pathlib import Path
 from shelf.channels.publish import checked, upload_of
 from shelf.config.includes import Include
 from shelf.config.settings import Settings
-from shelf.evidence.metadata import serving
 from shelf.support.names import loose_name
 from shelf.support.secrets import redact
 from shelf.toolchains.environment import Environment
@@ -20,6 +19,7 @@ from shelf_index.blobs import Upload
 from shelf_index.channel import Channel
 from shelf_index.errors import Refused, UsageError
 from shelf_index.notify import Notify
+from shelf_index.state.pythons import serving
 from shelf_index.state.records import Release
 
 logger = logging.getLogger(__name__)

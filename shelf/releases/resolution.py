@@ -10,7 +10,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from shelf.channels.publish import upload_of
-from shelf.evidence.metadata import serving
 from shelf.gpu import is_image_distribution
 from shelf.toolchains.environment import Environment
 from shelf.toolchains.process import Watch
@@ -18,7 +17,7 @@ from shelf.toolchains.requirements import download
 from shelf.wheels.scan import scan_wheel
 from shelf_index.blobs import Upload
 from shelf_index.errors import Refused
-from shelf_index.state.pythons import fits
+from shelf_index.state.pythons import fits, serving
 from shelf_index.state.records import Entry, Release
 
 Requirements = Mapping[Entry, Sequence[Requirement]]

@@ -78,6 +78,15 @@ def exclusions(wheel: Entry, wheels: Sequence[Entry]) -> list[Clause]:
     ]
 
 
+def serving(entries: Sequence[Entry], python: str) -> list[Entry]:
+    """The wheel of each project that an install on this Python takes."""
+    first: dict[str, Entry] = {}
+    for entry in entries:
+        if fits(entry, python) and (not entry.only_for or python in entry.only_for):
+            first.setdefault(entry.project, entry)
+    return list(first.values())
+
+
 def marker(wheel: Entry, wheels: Sequence[Entry]) -> str:
     """A PEP 508 marker that picks this wheel out of a set. A set for one Python has none, so fails on any other."""
     if wheel.only_for:
