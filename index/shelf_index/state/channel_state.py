@@ -95,8 +95,7 @@ class ChannelState(Record, frozen=True, dict=True, gc=True):
         """What the rolling index shows, yanked wheels included."""
         wheels = [wheel for wheel in self.projects[project].wheels.values() if not (wheel.collecting or wheel.replaced)]
         setters = self.torch_setters() if any(wheel.torch for wheel in wheels) else []
-        torches = {setter.torch for setter in setters}
-        return [wheel for wheel in wheels if torches == {wheel.torch} or not moved_on_from(wheel, setters)]
+        return [wheel for wheel in wheels if not moved_on_from(wheel, setters)]
 
     @cached_property
     def held(self) -> set[str]:
@@ -163,7 +162,8 @@ class ChannelState(Record, frozen=True, dict=True, gc=True):
 
 
 def moved_on_from(wheel: Entry, setters: list[Entry]) -> bool:
-    if wheel.torch is None:
+    # Most channels have one torch, and comparing tags for each of their wheels would be slow.
+    if wheel.torch is None or all(setter.torch == wheel.torch for setter in setters):
         return False
     return not same_torch(wheel.torch, next((setter.torch for setter in setters if overlap(setter, wheel)), None))
 
