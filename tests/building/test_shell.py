@@ -49,7 +49,7 @@ def test_a_compile_runs_again_with_the_edits_and_the_log_shows_its_commands(buil
     assert f"{CELL} failed in compile: a.c:1" in said and "run the step again:" in said
     assert f"shelf edit demo --from {CELL} --save" in said
     kept = kept_source(load_settings(), CELL)
-    assert (kept.top / "a.c").stat().st_mtime_ns > kept.left_ns > (kept.top / "NAME").stat().st_mtime_ns
+    assert {path.name: path.read_text() for path in kept.earlier_edits.iterdir()} == {"a.c": "int a;\n"}
     commands = [line for line in Path(cell["log"]).read_text().splitlines() if line.startswith("$ ")]
     assert "$ sh -c 'echo before $ARCH'" in commands and "--no-isolation" in commands[-1]
 

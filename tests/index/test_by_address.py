@@ -44,12 +44,13 @@ def fill(shelf, store):
     return wheel
 
 
-def assert_same_answers(shelf, monkeypatch, url):
+def assert_same_answers(shelf, monkeypatch, url, *, needs_login=False):
     monkeypatch.setenv("SHELF_PUBLIC_URL", url)
     shelf("fsck", "--fix")
     for question in QUESTIONS:
         answer = shelf(*question, "--store", url).out
-        assert answer.replace(f" --store {url}", "") == shelf(*question).out, question
+        implied = ["--secret"] if needs_login and "dockerfile" in question else []
+        assert answer.replace(f" --store {url}", "") == shelf(*question, *implied).out, question
     assert f"{NEW} --store {url}" in shelf("release", "show", STABLE, "--store", url).out
     assert f"Did you mean {NEW}" in shelf("release", "show", f"{NEW}1", "--store", url, code=2).err
     image = Venv(Path("image"), "uv")
@@ -133,7 +134,7 @@ def test_shelf_serve_behind_a_prefix(shelf, store, nginx, netrc, monkeypatch, tm
         nginx_with(f"location /shelf/ {{ proxy_pass http://127.0.0.1:{port}/; }}", tmp_path) as proxy,
         serving("--port", str(port), env={"SHELF_PUBLIC_URL": f"{proxy}/shelf"}),
     ):
-        assert_same_answers(shelf, monkeypatch, f"{proxy}/shelf")
+        assert_same_answers(shelf, monkeypatch, f"{proxy}/shelf", needs_login=True)
 
 
 def test_shelf_serve_keeps_to_a_tokens_limits(shelf, folder, netrc):
