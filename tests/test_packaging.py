@@ -60,3 +60,10 @@ def test_help_imports_nothing_heavy():
     loaded = run(sys.executable, "-c", "import sys, shelf.cli.app; print(*sys.modules)").split()
 
     assert not {"boto3", "pydantic", "jinja2", "requests", "elftools"}.intersection(loaded)
+
+
+def test_a_build_imports_no_client_until_it_downloads():
+    modules = "shelf.cli.commands.build, shelf.cli.build_run"
+    loaded = run(sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)").split()
+
+    assert not {"boto3", "requests", "pypi_simple"}.intersection(loaded)

@@ -4,14 +4,17 @@ import gzip
 import io
 import lzma
 import os
+import re
 import stat
 import zipfile
 import zlib
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from shelf.support.tar import tarfile
 from shelf_index.errors import Refused
 
+ARCHIVE_ENDING = re.compile(r"\.(tar(\.\w+)?|tgz|zip)$")
 MAX_UNPACKED = 40 << 30
 MAX_MEMBERS = 500_000
 MAX_DEPTH = 100
@@ -31,6 +34,10 @@ _DAMAGE = (
     lzma.LZMAError,
     RuntimeError,  # a password, an unknown method, or a chain of tar headers without end
 )
+
+
+def is_archive(url: str) -> bool:
+    return bool(ARCHIVE_ENDING.search(urlsplit(url).path))
 
 
 def extract(archive: Path, tree: Path) -> None:

@@ -11,9 +11,8 @@ from threading import Event
 from packaging.utils import canonicalize_version
 
 from shelf.sources.git import not_cached
-from shelf.sources.indexes import TIMEOUT, PipSettings, local_path, pip_session, places_of, sdists_at
 from shelf.support.hashing import digest_of, file_digest
-from shelf.support.pip_config import pip_settings
+from shelf.support.pip_config import PipSettings, pip_settings
 from shelf.support.secrets import redact, scrub
 from shelf_index.errors import Refused, StoreError, UsageError, did_you_mean
 
@@ -78,6 +77,8 @@ def _confirmation(folder: Path, wanted: str) -> Path:
 
 
 def _chunks(url: str, settings: PipSettings) -> Iterator[bytes]:
+    from shelf.sources.indexes import TIMEOUT, local_path, pip_session  # slow to import, and most builds fetch nothing
+
     if url.startswith("file:"):
         _check_size(url, local_path(url).stat().st_size)
         with local_path(url).open("rb") as file:
@@ -116,6 +117,8 @@ def _download(url: str, target: Path, settings: PipSettings, stop: Event | None 
 
 
 def _find_sdist(wanted: str, sha256: str, settings: PipSettings) -> str:
+    from shelf.sources.indexes import places_of, sdists_at
+
     name, _, version = wanted.replace(" ", "").partition("==")
     seen: dict[str, str] = {}
     failure = None

@@ -1,6 +1,5 @@
 """The sdists that pip's indexes and find-links places list, and the session that reaches them as pip would."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -19,13 +18,12 @@ from pypi_simple import (
 
 from shelf.support.files import read_bytes
 from shelf.support.http import http_session
+from shelf.support.pip_config import PipSettings
 from shelf.support.secrets import scrub
 from shelf_index.errors import StoreError
 from shelf_index.json_input import checked_json
 
 TIMEOUT = 120
-
-PipSettings = Mapping[str, str]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from shelf.sources import archives, downloads, git
 from shelf.sources.upstream import newest_sdist, newest_tag
 from shelf.support.secrets import redact
 
-_ARCHIVE = re.compile(r"\.(tar(\.\w+)?|tgz|zip)$")
 _TORCH_EXTENSION = re.compile(rb"cpp_extension|find_package\(\s*Torch")
 
 
@@ -21,17 +20,14 @@ class StartingPoint:
     uses_torch: bool
 
 
-def is_archive(url: str) -> bool:
-    return bool(_ARCHIVE.search(urlsplit(url).path))
-
-
 def from_sdist(wanted: str, cache: Path) -> StartingPoint:
     """`wanted` is a project, project==version, or an archive's URL or path."""
-    if "://" not in wanted and is_archive(wanted):
+    if "://" not in wanted and archives.is_archive(wanted):
         wanted = Path(wanted).expanduser().absolute().as_uri()
     if "://" in wanted:
         wanted = urldefrag(wanted).url
-        name, source = re.split(r"-\d", _ARCHIVE.sub("", Path(urlsplit(wanted).path).name))[0], {"url": redact(wanted)}
+        stem = archives.ARCHIVE_ENDING.sub("", Path(urlsplit(wanted).path).name)
+        name, source = re.split(r"-\d", stem)[0], {"url": redact(wanted)}
     else:
         name, _, version = wanted.replace(" ", "").partition("==")
         wanted = f"{name}=={version or newest_sdist(name).version}"

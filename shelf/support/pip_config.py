@@ -4,10 +4,13 @@ import ast
 import functools
 import os
 import sys
+from collections.abc import Mapping
 
 from shelf.support.programs import run_program
 from shelf.support.secrets import SHORTEST_SECRET, remember, secrets_in
 from shelf_index.errors import UsageError
+
+PipSettings = Mapping[str, str]
 
 _SECTIONS = ("global", "download", "install", ":env:")
 _KEYS = (

@@ -92,9 +92,9 @@ class Environment:
     def script(self, name: str) -> list[str]:
         return self.builder.script(self.facts.executable, name)
 
-    def compiler_script(self, module: str) -> list[str]:
+    def compiler_script(self, module: str, bytecode: str = "") -> list[str]:
         """For a module of inside/compiling. It must start at once, and must not see the build's packages."""
-        return [self.facts.executable, "-I", "-S", "-B", self.builder.where(SCRIPTS, "compiler.py"), module]
+        return [self.facts.executable, "-I", "-S", "-B", self.builder.where(SCRIPTS, "compiler.py"), bytecode, module]
 
     @contextmanager
     def scratch(self) -> Iterator[Mount]:

@@ -66,12 +66,12 @@ class _Wrappers:
         self._environment = environment
         self._folder = work.path / "wrappers"
         self._inside = environment.builder.where(work, "wrappers")
-        self._stand_in = shlex.join([*environment.compiler_script("stand_in"), environment.builder.where(work, UNITS)])
+        self._stand_in = f"{self._script('stand_in')} {shlex.quote(environment.builder.where(work, UNITS))}"
 
     def wrap_host_compilers(self) -> None:
         for name in filter(re.compile(_COMPILER).fullmatch, self._environment.facts.programs):
             self._wrap(f"host/{name}", FIND_PROGRAM.format(folders="$PATH", name=name))
-        preprocess = shlex.join(self._environment.compiler_script("preprocess"))
+        preprocess = self._script("preprocess")
         write_script(self._folder / "host" / PREPROCESSOR, f'#!/bin/sh\nexec {preprocess} "$@"\n')
 
     def wrap_named_compilers(self, command: Command) -> dict[str, tuple[str, str]]:
@@ -106,6 +106,9 @@ class _Wrappers:
             _link(self._folder / "cuda" / name, f"{runtime.root}/{name}")
         self._wrap("cuda/bin/nvcc", f"compiler={shlex.quote(f'{runtime.compiler.folder}/nvcc')}\n")
         return [f"{self._inside}/cuda/bin"]
+
+    def _script(self, module: str) -> str:
+        return shlex.join(self._environment.compiler_script(module, bytecode=f"{self._inside}/bytecode"))
 
     def _wrap(self, name: str, find: str) -> None:
         more = "| *" if name.endswith("nvcc") else ""  # it has many ways to say "compile"

@@ -15,8 +15,8 @@ from shelf.config.fields import VARIABLE_NAME
 from shelf.config.recipe import Layer
 from shelf.gpu import parse_arch
 from shelf.patching.tree import is_edit_tree
+from shelf.sources.archives import is_archive
 from shelf.sources.cache import SourceCache
-from shelf.sources.starting_points import is_archive
 from shelf.support.names import python_tag, python_version, split_list
 from shelf.support.secrets import is_secret, remember, scrub, secrets_in
 from shelf_index.errors import UsageError
