@@ -15,6 +15,7 @@ import tomli_w
 from benchmarks import kernel_heavy
 from benchmarks.harness import SHELF, Row, measure, report
 from benchmarks.turns import in_slices
+from tests.helpers.released import ReleasedShelf
 from tests.rig import compilers, programs
 from tests.rig.images import ROCM_PYTHONS, rocm_image
 from tests.rig.minio import minio
@@ -41,7 +42,7 @@ def _configure(project, **toolchain):
 def _many_extensions(project):
     _configure(project, image=rocm_image(), engine="podman", engine_args=[NO_SIGNALS])
     source = kernel_heavy.write(project / "recipes/heavy", EXTENSIONS, one_each=True)
-    tools, cold, _, (bare,) = _first_build(project, _bare_command(project, source))
+    tools, cold, _, (bare, released) = _first_build(project, _bare_command(project, source), _released_command(project))
     _, warm = _build(project, "--python", FIRST, "--env", "AGAIN=1")
     with (source.parent / "recipe.toml").open("a") as recipe:
         recipe.write("toolchain.rig.build.survey = false\n")
@@ -49,6 +50,7 @@ def _many_extensions(project):
     rows = [
         Row("installing the build tools, once for a cache", tools),
         Row("cold build", cold, bare, "python -m build", target=round(1 / 0.64, 2)),
+        Row("cold build", cold, released, "at 4fb9e61", target=1),
         Row("the compile with a warm cache", warm["seconds"], plain["seconds"], "with survey = false"),
     ]
     report(f"Build of {EXTENSIONS} single-file extensions with hipcc, on {_cores()} cores", rows)
@@ -117,6 +119,17 @@ def _first_build(project, *peers):
     tools = measure([SHELF, "fetch", *FIRST_CELL], repeat=1, cwd=project).wall
     (cold, printed), *theirs = in_slices([SHELF, "build", *FIRST_CELL, "--json"], *peers, cwd=project)
     return tools, cold, json.loads(printed)["cells"][0]["usage"], [seconds for seconds, _ in theirs]
+
+
+def _released_command(project):
+    """The last released shelf, with a copy of the project, and its tools fetched too."""
+    copy = project / "released"
+    shutil.copytree(project / "recipes", copy / "recipes")
+    shutil.copy(project / "shelf.toml", copy)
+    path = ReleasedShelf(project / "released-code", 2).path
+    shelf = ["env", f"--chdir={copy}", f"PYTHONPATH={path}", sys.executable, "-m", "shelf"]
+    subprocess.run([*shelf, "fetch", *FIRST_CELL], check=True, capture_output=True)
+    return [*shelf, "build", *FIRST_CELL]
 
 
 def _bare_command(project, source):

@@ -33,7 +33,7 @@ def run():
             theirs = partial(measure, [*BUILD, "--store", f"{store}-released"], repeat=1, env=released)
             ours()
             theirs()
-            again, before = in_turn(ours, theirs, repeat=5)
+            again, before = in_turn(ours, theirs, repeat=21)
             rows += [
                 Row(f"in {place}", again.wall, before.wall, "at 4fb9e61", target=1),
                 Row("  containers started", _containers_started([*BUILD, "--store", store], env), target=0, unit=""),

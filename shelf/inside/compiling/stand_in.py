@@ -22,7 +22,7 @@ from shelf.inside.compiling.identity import identify
 INSIDE_COMPILE = "SHELF_INSIDE_COMPILE"  # set for nvcc's own host compiler, or a second stand-in
 MOST_ALONE = 4  # units in a row
 _EMPTY_OBJECT = "/* */\n"  # a linker reads it as a script
-_GATHERING_SECONDS, _GATHERING_LOOKS = 0.5, 25
+_GATHERING_SECONDS, _BETWEEN_LOOKS = 0.5, 0.02
 
 
 class Compile:
@@ -134,12 +134,14 @@ class Compile:
     def _leaves_cores_idle(self, jobs: int) -> bool:
         eager, alone = f"{self.units}/eager", f"{self.units}/alone"
         if read(eager):
-            for _ in range(_GATHERING_LOOKS):
-                if self._running() >= jobs or not read(eager):
-                    os.truncate(eager, 0)
-                    return False
-                time.sleep(_GATHERING_SECONDS / _GATHERING_LOOKS)
-            return True
+            deadline = time.monotonic() + _GATHERING_SECONDS
+            identify(self.units, self.compiler, self.arguments)  # needed either way, and about as long as the wait
+            while self._running() < jobs and read(eager):
+                if time.monotonic() > deadline:
+                    return True
+                time.sleep(_BETWEEN_LOOKS)
+            os.truncate(eager, 0)
+            return False
         append(alone, "+")
         if self._running() * 2 > jobs:
             os.truncate(alone, 0)
