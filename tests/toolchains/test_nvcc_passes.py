@@ -18,7 +18,8 @@ FOLDERS = [f"-I/an/include/folder/with/a/long/name/{number}" for number in range
 def preprocess(nvcc, *flags):
     """The word incbin has it print the whole text, and not only its digest."""
     Path("k.cu").write_text("int mark = __CUDA_ARCH__ + MARK;\nint incbin;\n")
-    argv = [sys.executable, "-I", compiler.__file__, "preprocess", str(nvcc), *ARCHS, *FOLDERS, *flags, "-E", "k.cu"]
+    script = [sys.executable, "-I", compiler.__file__, "bytecode", "preprocess"]
+    argv = [*script, str(nvcc), *ARCHS, *FOLDERS, *flags, "-E", "k.cu"]
     env = {**os.environ, "CCACHE_BASEDIR": str(Path.cwd()), USUAL_PATH: str(Path.cwd())}
     return subprocess.run(argv, env=env, capture_output=True, text=True, check=False)
 
