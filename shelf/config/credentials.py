@@ -80,7 +80,7 @@ def _published(recipe: Recipe, toolchain: Toolchain) -> Iterator[tuple[str, str,
 
 
 def _in_code(table: str, file: Path) -> Iterator[tuple[str, str, str]]:
-    code = file.read_text(errors="replace")
+    code = file.read_text("utf-8", errors="replace")
     for name, value in _NAMED_LITERAL.findall(code):
         yield table, name, value
     # Word by word, since `token=name` is no credential in code.

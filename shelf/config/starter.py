@@ -74,7 +74,8 @@ def new_recipe(
         )
     with filling(folder) as partial:
         template, table = _RECIPE if uses_torch else _FOR_ANY_PACKAGE, tomli_w.dumps(source or {"path": "src"})
-        (partial / RECIPE_FILE).write_text(template.format(name=name, source=table, **_gpu_lines(settings, toolchain)))
+        text = template.format(name=name, source=table, **_gpu_lines(settings, toolchain))
+        (partial / RECIPE_FILE).write_text(text, "utf-8")
         if source is None:  # else its modules are not known, and without a load() all are imported
             (partial / "smoke.py").write_text(_SMOKE.format(module=name.replace("-", "_")))
     return folder

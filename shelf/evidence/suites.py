@@ -73,7 +73,7 @@ def run_suite(
         seconds = round(time.monotonic() - started, 1)
         results, junit = runner.folder / "suite.json", runner.folder / "junit.xml"
         ran = _Ran.model_validate_json(results.read_bytes()) if results.exists() else None
-        report = scrub_xml(junit.read_text(errors="replace")) if junit.exists() else b""
+        report = scrub_xml(junit.read_text("utf-8", errors="replace")) if junit.exists() else b""
     facts = _facts(ran.outcomes, suite.known_failures) if ran else {}
     status, detail = _judge(ran, outcome, facts, suite)
     gpu = usable[0].title if usable else ""

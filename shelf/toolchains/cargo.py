@@ -73,7 +73,7 @@ class Cargo:
             command = command.adding(mount)
             settings["http"]["cainfo"] = self._environment.builder.where(mount)
         file = self._work.path / "tmp/cargo.toml"
-        file.write_text(tomli_w.dumps(settings))
+        file.write_text(tomli_w.dumps(settings), "utf-8")
         return command, ["--config", self._where(file)]
 
     def _run(self, command: Command, arguments: Sequence[str]) -> str:
@@ -82,7 +82,7 @@ class Cargo:
         argv = ["sh", "-c", 'exec "$@" >"$0"', self._where(answer), "cargo", *self._options, *arguments]
         lines: list[str] = []
         if not self._environment.builder.run(replace(command, argv=argv), self._watch.also(lines.append)).status:
-            return answer.read_text()
+            return answer.read_text("utf-8")
         output = "\n".join(f"  {line}" for line in lines[-_LINES_SHOWN:])
         message = f"cargo cannot get the crates for toolchain {self._environment.toolchain}:\n{output}"
         if any(_NETWORK_FAULT.search(line) for line in lines):

@@ -1,5 +1,6 @@
 """Compiles through cibuildwheel, which reads the project's own [tool.cibuildwheel]. All else runs as in any image."""
 
+import os
 import shlex
 import sys
 from dataclasses import replace
@@ -39,7 +40,7 @@ class CibuildwheelBuilder(ContainerBuilder):
         # It compiles a copy of the tree, in /project.
         moved = {"SHELF_SOURCE_TREE": "/project"}
         command = command.adding(SCRIPTS, job.tools, *self._python_links(command, job), env=moved)
-        (job.work.path / "environment.sh").write_text(self._environment_script(command))
+        (job.work.path / "environment.sh").write_bytes(os.fsencode(self._environment_script(command)))
         options = [
             *self.options(command),
             *("--entrypoint=", f"--label={label}", f"--env=BASH_ENV={self.where(job.work, 'environment.sh')}"),

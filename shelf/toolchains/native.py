@@ -5,6 +5,7 @@ one flag from a file, which also has it note the command. Its own log of command
 """
 
 import json
+import os
 import shlex
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def _edits_for_clang(environment: Environment, work: Mount) -> str:
     edits = ["#"]  # silently
     for name in ("march", "mcpu"):
         file = f"{UNITS}/{NATIVE_FLAGS_FOLDER}/{name}.cfg"
-        (work.path / file).write_text(f"-{name}=native -gen-cdb-fragment-path {where(work, _CLANGS_COMMANDS)}\n")
+        flags = f"-{name}=native -gen-cdb-fragment-path {where(work, _CLANGS_COMMANDS)}\n"
+        (work.path / file).write_bytes(os.fsencode(flags))
         edits.append(f"s/^-{name}=native$/--config={where(work, file)}/")
     return " ".join(edits)
 

@@ -51,7 +51,7 @@ class Pip:
 
     def write(self, name: str, lines: Sequence[str]) -> str:
         """Makes a file for pip to read, and says where."""
-        (self.work.path / name).write_text("\n".join(lines))
+        (self.work.path / name).write_text("\n".join(lines), "utf-8")
         return self.environment.builder.where(self.work, name)
 
     def run(self, *arguments: str) -> None:

@@ -129,7 +129,7 @@ class Needs:
         pip.run("install", "--dry-run", "--report", report, "-c", constraints, *self.wanted)
         items = {}
         requires = dict(self._requires)
-        for item in json.loads((pip.work.path / "report.json").read_text())["install"]:
+        for item in json.loads((pip.work.path / "report.json").read_text("utf-8"))["install"]:
             name = canonicalize_name(item["metadata"]["name"])
             if not is_image_distribution(name) and name not in self._supplied:
                 items[name] = item

@@ -5,6 +5,7 @@ They wrap the clang under hipcc, never hipcc: hipcc takes the arch from variable
 """
 
 import json
+import os
 import re
 import shlex
 from dataclasses import replace
@@ -123,5 +124,5 @@ def _link(path: Path, target: str) -> None:
 
 def write_script(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
+    path.write_bytes(os.fsencode(text))
     path.chmod(0o755)

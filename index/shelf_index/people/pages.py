@@ -170,7 +170,7 @@ def _script(*filenames: str) -> dict[str, str]:
         "none": wording.NONE,
     }
     text = f"const words = {msgspec.json.encode(wordings).decode()};\n"
-    text += "".join((_TEMPLATES / filename).read_text() for filename in filenames)
+    text += "".join((_TEMPLATES / filename).read_text("utf-8") for filename in filenames)
     return {"text": text, "digest": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
 
 
@@ -178,7 +178,7 @@ def _script(*filenames: str) -> dict[str, str]:
 def _templates() -> Environment:
     templates = environment(_TEMPLATES)
     templates.globals |= {
-        "style": (_TEMPLATES / "page.css").read_text(),
+        "style": (_TEMPLATES / "page.css").read_text("utf-8"),
         "script": _script("page.js", "news.js"),
         "comparing_script": _script("page.js", "news.js", "compare.js"),
         "blob_path": blob_path,

@@ -40,7 +40,7 @@ class Crates:
         for name, text in self.locks.items():
             lock = project / name
             if not lock.exists() or read_text(lock) != text:
-                lock.write_text(text)
+                lock.write_text(text, "utf-8")
 
 
 def fetch_crates(cell: Cell, tree: Path, top: Path, project: Path, lock: Lock, watch: Watch) -> Crates | None:
@@ -54,7 +54,7 @@ def fetch_crates(cell: Cell, tree: Path, top: Path, project: Path, lock: Lock, w
         folder.unlink(missing_ok=True)  # a link whose folder was cleaned away
         with filling(folder) as partial:
             answer = _fetch(Cargo(cell.environment, tree, project, watch), manifests, project, lock.files, partial)
-            (partial / _ANSWER).write_text(answer.model_dump_json())
+            (partial / _ANSWER).write_text(answer.model_dump_json(), "utf-8")
         with suppress(FileExistsError):  # the next build is locked to these
             _folder(cell.environment, [described, answer.locks]).symlink_to(folder.name)
     answer = _Answer.model_validate_json((folder / _ANSWER).read_bytes())
@@ -70,7 +70,7 @@ def with_crates(command: Command, environment: Environment, work: Mount, crates:
     copies = Mount("crates", crates.folder / "crates")
     sources = {**crates.settings["source"], "vendored-sources": {"directory": environment.builder.where(copies)}}
     (work.path / ".cargo").mkdir(exist_ok=True)
-    (work.path / ".cargo/config.toml").write_text(tomli_w.dumps({**crates.settings, "source": sources}))
+    (work.path / ".cargo/config.toml").write_text(tomli_w.dumps({**crates.settings, "source": sources}), "utf-8")
     if not environment.builder.builds_in_place:
         command = command.adding(Mount("/.cargo", work.path / ".cargo"))
     return command.adding(copies)
@@ -131,7 +131,7 @@ def _vendor_from(
 ) -> dict[str, Any]:
     known = earlier.keys() & files.keys()
     for name in known:
-        files[name].write_text(earlier[name])
+        files[name].write_text(earlier[name], "utf-8")
     try:
         return cargo.vendor(manifests, into, is_locked=False)
     except Refused as error:

@@ -28,7 +28,7 @@ def made_assets(cell: Cell, project: Path) -> list[Path]:
 def lock_files(cell: Cell, project: Path, crates: Crates | None) -> dict[str, str]:
     texts = dict(crates.locks) if crates else {}
     for name in cell.recipe.build.lock_files:
-        texts[name] = _left(project, name, "`lock_files` under [build]").read_text(errors="replace")
+        texts[name] = _left(project, name, "`lock_files` under [build]").read_text("utf-8", errors="replace")
     return {name: scrub(text) for name, text in texts.items()}
 
 

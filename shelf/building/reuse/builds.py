@@ -107,8 +107,8 @@ def keep_compiled(
             (partial / _ASSETS).mkdir()
             for asset in output:
                 shutil.copy(asset, partial / _ASSETS)  # it may be a link into the tree
-        (partial / RECORD_FILE).write_text(record.model_dump_json())
-        (partial / _MADE).write_text(made.model_dump_json())
+        (partial / RECORD_FILE).write_text(record.model_dump_json(), "utf-8")
+        (partial / _MADE).write_text(made.model_dump_json(), "utf-8")
         (partial / _LOG).write_bytes(log)
     return Compiled(_output_in(folder), record, made, folder / _LOG)
 
